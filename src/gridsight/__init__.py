@@ -1,0 +1,1 @@
+"""Train, evaluate and run image classifiers and the R-FCN detector."""

@@ -1,0 +1,18 @@
+"""The errors that a user can act on. Anything else that escapes is a bug."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class GridsightError(Exception):
+    """Something is wrong with what the user gave. The message is one line naming the file and the cause."""
+
+
+class UnreadableImage(GridsightError):
+    """One image cannot be decoded; the others of a batch may still be fine."""
+
+
+def suggestion(typed: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message about a mistyped name; empty when nothing is close."""
+    nearest = difflib.get_close_matches(typed, list(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""

@@ -1,11 +1,19 @@
 """The one type that every reader yields and everything else consumes."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gridsight.core.arrays import Flags, Floats, Indices
+from gridsight.data.paths import PathColumn
+from gridsight.data.problems import Problem
+
+Task: TypeAlias = Literal["classification", "detection"]
+Id: TypeAlias = int | str
 
 
 class Sample(NamedTuple):
@@ -20,25 +28,90 @@ class Sample(NamedTuple):
     """(N,) crowd and `difficult` boxes, which count neither for nor against a model."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Split:
-    samples: Sequence[Sample]
+    """Images and their labels as columns. Image i owns the rows `offsets[i]:offsets[i + 1]`."""
+
+    paths: PathColumn
+    sizes: Indices
+    """(images, 2) upright width and height in pixels; zeros for classification."""
+    offsets: Indices
+    """(images + 1,)"""
+    labels: Indices
+    """(rows,) positions in `Dataset.classes`."""
+    boxes: Floats
+    """(rows, 4) corners in pixels of the upright image; (0, 4) for classification."""
+    ignored: Flags
+    """(rows,)"""
+    origins: PathColumn
+    """The file that labels each image."""
+    lines: NDArray[np.int32]
+    """(rows,) each row's line in that file; 0 where the format has no useful lines."""
+    ids: tuple[Id, ...] = ()
+    """Each image's id, if the format has ids."""
 
     def __len__(self) -> int:
-        return len(self.samples)
+        return len(self.paths)
 
     def __getitem__(self, index: int) -> Sample:
-        return self.samples[index]
+        index = range(len(self))[index]
+        rows = slice(self.offsets[index], self.offsets[index + 1])
+        # Copies, so that augmenting a sample in place cannot change the dataset.
+        return Sample(
+            self.paths[index], self.labels[rows].copy(), self.boxes[rows].copy(), self.ignored[rows].copy()
+        )
 
     def __iter__(self) -> Iterator[Sample]:
-        return iter(self.samples)
+        return map(self.__getitem__, range(len(self)))
+
+    def owners(self) -> Indices:
+        """(rows,) the image that each row belongs to."""
+        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+
+    def subset(self, indices: Sequence[int] | Indices) -> Self:
+        """The images at `indices`, in that order."""
+        chosen = np.asarray(indices, np.int64)
+        counts = np.diff(self.offsets)[chosen]
+        offsets = offsets_of(counts)
+        rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], counts) + np.arange(offsets[-1])
+        return replace(
+            self._with_rows(rows, offsets),
+            paths=self.paths.subset(chosen),
+            sizes=self.sizes[chosen],
+            origins=self.origins.subset(chosen),
+            ids=tuple(self.ids[index] for index in chosen) if self.ids else (),
+        )
+
+    def keeping(self, rows: Flags) -> Self:
+        """The same images with only the marked rows."""
+        counts = np.bincount(self.owners()[rows], minlength=len(self))
+        return self._with_rows(np.flatnonzero(rows), offsets_of(counts))
+
+    def _with_rows(self, rows: Indices, offsets: Indices) -> Self:
+        return replace(
+            self,
+            offsets=offsets,
+            labels=self.labels[rows],
+            boxes=self.boxes[rows] if len(self.boxes) else self.boxes,
+            ignored=self.ignored[rows],
+            lines=self.lines[rows],
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Dataset:
     source: Path
-    task: Literal["classification", "detection"]
+    task: Task
     format: str
     classes: tuple[str, ...]
     splits: dict[str, Split]
     """Some of `train`, `val` and `test`, or just `all`."""
+    problems: tuple[Problem, ...] = field(default=(), repr=False)
+    """What was repaired, left out or found suspect on the way."""
+    class_ids: Mapping[str, Id] = field(default_factory=dict, repr=False)
+    """The files' own id for each class, if the format has ids."""
+
+
+def offsets_of(counts: Indices) -> Indices:
+    """(N + 1,) where each of N runs of the given lengths starts, and where the last one ends."""
+    return np.concatenate([np.zeros(1, np.int64), np.cumsum(counts)])

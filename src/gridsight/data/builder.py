@@ -1,0 +1,151 @@
+"""What a reader fills in: images and labels a row at a time, packed into columns as they come."""
+
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from gridsight.core.arrays import Indices
+from gridsight.core.errors import GridsightError
+from gridsight.data import names
+from gridsight.data.dataset import Dataset, Id, Split, Task, offsets_of
+from gridsight.data.finder import ImageFinder
+from gridsight.data.paths import File, PathColumnBuilder
+from gridsight.data.problems import BadLabel, Kind, Problem, quoted
+from gridsight.data.survey import Survey
+
+_MAX_SIDE = 2**31
+
+
+class SplitBuilder:
+    """Labels may come in any order, since tables and COCO files do not group them by image."""
+
+    def __init__(self) -> None:
+        self._paths, self._origins = PathColumnBuilder(), PathColumnBuilder()
+        self._sizes, self._owners, self._labels, self._lines = (array("i") for _ in range(4))
+        self._boxes, self._ignored = array("f"), bytearray()
+        self._ids: list[Id] = []
+
+    def __len__(self) -> int:
+        return len(self._sizes) // 2
+
+    def add_image(
+        self, image: File, origin: File, size: Sequence[float] = (0, 0), id: Id | None = None
+    ) -> int:
+        """Returns the image's position. `size` is the width and height that the labels state, if they do."""
+        self._paths.append(image)
+        self._origins.append(origin)
+        self._sizes.extend([round(side) if 0 < side < _MAX_SIDE - 1 else 0 for side in size])
+        if id is not None:
+            self._ids.append(id)
+        return len(self) - 1
+
+    def add_label(
+        self, image: int, label: int, line: int = 0, box: Sequence[float] = (), ignored: bool = False
+    ) -> None:
+        """`box` is x1, y1, x2, y2 as the file has them; nothing for classification."""
+        self._owners.append(image)
+        self._labels.append(label)
+        self._lines.append(line)
+        self._boxes.extend(box)
+        self._ignored.append(ignored)
+
+    def build(self, final_labels: Indices) -> Split:
+        owners = np.frombuffer(self._owners, np.int32)
+        order = np.argsort(owners, kind="stable")
+        boxes = np.frombuffer(self._boxes, np.float32).reshape(-1, 4)
+        return Split(
+            paths=self._paths.build(),
+            sizes=np.array(self._sizes, np.int64).reshape(-1, 2),
+            offsets=offsets_of(np.bincount(owners, minlength=len(self))),
+            labels=final_labels[np.frombuffer(self._labels, np.int32)[order]],
+            boxes=boxes[order] if len(boxes) else boxes,
+            ignored=np.frombuffer(self._ignored, np.bool_)[order],
+            origins=self._origins.build(),
+            lines=np.frombuffer(self._lines, np.int32)[order],
+            ids=tuple(self._ids),
+        )
+
+
+class DatasetBuilder:
+    """One reading of a dataset: where to look, and what has been found so far."""
+
+    def __init__(self, survey: Survey) -> None:
+        self.survey = survey
+        self.finder: ImageFinder = survey.new_finder()
+        self.class_ids: dict[str, Id] = {}
+        self._splits = {name: SplitBuilder() for name in names.SPLITS}
+        self._labels: dict[str, int] = {}
+        self._declared: dict[str, None] = {}
+        self._problems: list[Problem] = []
+
+    def __getitem__(self, split: str) -> SplitBuilder:
+        return self._splits[split]
+
+    def label(self, name: str) -> int:
+        """The number that stands for a class until `build` puts the classes in order."""
+        if not (name := names.tidy(name)):
+            raise ValueError("the class has no name")
+        return self._labels.setdefault(name, len(self._labels))
+
+    def declare(self, classes: Sequence[str], file: Path) -> list[int]:
+        """`label` for a file's own list of classes, whose order the dataset keeps."""
+        seen: set[str] = set()
+        for name in map(names.tidy, classes):
+            if not name:
+                raise BadLabel(file, "one of the classes has no name")
+            if name in seen:
+                self.report(Kind.CLASS_NAME, file, f"{quoted(name)} is listed twice, and read as one class")
+            seen.add(name)
+            self._declared[name] = None
+        return [self.label(name) for name in classes]
+
+    def report(self, kind: Kind, file: Path, message: str, line: int = 0, split: str | None = None) -> None:
+        self._problems.append(Problem(kind, file, message, line, split))
+
+    @contextmanager
+    def noting_faults(self, file: File, split: str | None, line: int = 0) -> Iterator[None]:
+        """Record why a file or a line cannot be read and go on, so that `check` can list every fault."""
+        try:
+            yield
+        except BadLabel as error:
+            self._problems.append(error.problem._replace(split=split))
+        except ValueError as error:
+            self.report(Kind.MALFORMED, file.path, str(error), line, split)
+
+    def report_unlabelled(self) -> None:
+        """Note the images that lie among labelled ones, but that no label refers to."""
+        if self.survey.stands_alone:
+            return
+        for image in self.finder.unclaimed():
+            split = self.finder.split_of(image.folder)
+            if not self.survey.may_belong_to_test(split):
+                self.report(Kind.UNLABELLED, image.path, "has no label, and is left out", split=split)
+
+    def build(self, task: Task, format: str) -> Dataset:
+        classes = (*self._declared, *sorted(self._labels.keys() - self._declared.keys()))
+        position = {name: at for at, name in enumerate(classes)}
+        final_labels = np.array([position[name] for name in self._labels], np.int64)
+        splits = {name: split.build(final_labels) for name, split in self._splits.items() if len(split)}
+        if splits and not self.finder.found_any():
+            raise GridsightError(
+                f"{self.survey.source}: none of the images was found, such as "
+                f"{next(iter(splits.values())).paths[0]}; say where they are with --images"
+            )
+        if "all" in splits and len(splits) > 1:
+            splits = self._without_all(splits)
+        # A problem outside every split, such as an unlabelled image in a shared folder, concerns them all.
+        problems = tuple(
+            problem._replace(split=None) if problem.split == "all" else problem for problem in self._problems
+        )
+        return Dataset(self.survey.source, task, format, classes, splits, problems, self.class_ids)
+
+    def _without_all(self, splits: dict[str, Split]) -> dict[str, Split]:
+        rest = splits.pop("all")
+        if "train" not in splits:
+            return {"train": rest, **splits}
+        for image, origin in zip(rest.paths, rest.origins, strict=True):
+            self.report(Kind.LEFT_OUT, origin, f"{image.name} is in none of the splits, and is left out")
+        return splits

@@ -1,0 +1,129 @@
+"""From the name that a label file gives an image to the image on disk."""
+
+import os
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from gridsight.core.images import IMAGE_SUFFIXES
+from gridsight.data import names
+from gridsight.data.listing import Listing, image_stem, is_image
+from gridsight.data.paths import File
+from gridsight.data.problems import quoted
+
+_SUFFIX_SPELLINGS = IMAGE_SUFFIXES | {suffix.upper() for suffix in IMAGE_SUFFIXES}
+
+
+class ImageFinder:
+    """Finds images where their names point, and failing that by a base name that only one image has.
+
+    It remembers what it found, to tell afterwards which images nothing refers to.
+    """
+
+    def __init__(self, listing: Listing, root: Path, images: Path | None, *, with_test: bool) -> None:
+        self._listing, self._root, self._images, self._with_test = listing, root, images, with_test
+        self._places: dict[tuple[str, Path], list[Path]] = {}
+        self._splits: dict[Path, str] = {}
+        self._claimed: dict[Path, bytearray] = {}
+
+    def find(self, written: str, near: Path, split: str) -> File | None:
+        """The image that a label file in the folder `near` calls `written`; ValueError if several fit."""
+        parent, slash, name = written.strip().replace("\\", "/").rpartition("/")
+        places = self._places_of(parent + slash, near)
+        matches = next(filter(None, (self._named(place, name) for place in places)), None)
+        if not matches:
+            matches = self._by_stem.get(names.folded(image_stem(name)), [])
+            # If `cat/` is there but `cat/1.jpg` is not, `dog/1.jpg` is no stand-in for it.
+            if parent and any(self._listing[place].images for place in places):
+                matches = [file for file in matches if any(map(file.folder.is_relative_to, places))]
+            if len(matches) > 1:
+                matches = [file for file in matches if self.split_of(file.folder) == split] or matches
+                matches = [file for file in matches if file.name == name] or matches
+        if len(matches) > 1:
+            raise ValueError(f"{quoted(written)} could be {matches[0].path} or {matches[1].path}")
+        return self.claim(matches[0]) if matches else None
+
+    def find_or_expect(self, written: str, near: Path, split: str) -> File:
+        """`find`, but a missing image is given the place where it should be, to be reported from there."""
+        if "\0" in written or not names.path_parts(written):
+            raise ValueError(f"{quoted(written)} is not the name of an image")
+        return self.find(written, near, split) or File(
+            self._images or near, "/".join(names.path_parts(written))
+        )
+
+    def claim(self, image: File) -> File:
+        siblings = self._listing[image.folder].images
+        if (flags := self._claimed.get(image.folder)) is None:
+            flags = self._claimed[image.folder] = bytearray(len(siblings))
+        flags[bisect_left(siblings, image.name)] = True
+        return image
+
+    def found_any(self) -> bool:
+        return bool(self._claimed)
+
+    def unclaimed(self) -> Iterator[File]:
+        """The images that were never asked for, in folders where others were."""
+        for folder, flags in self._claimed.items():
+            siblings = zip(self._listing[folder].images, flags, strict=True)
+            yield from (File(folder, name) for name, claimed in siblings if not claimed)
+
+    def split_of(self, folder: Path) -> str:
+        """The split that a folder's path names, not counting the folders that hold the whole dataset."""
+        if folder not in self._splits:
+            top = self._images if self._images and folder.is_relative_to(self._images) else self._root
+            self._splits[folder] = names.split_among(Path(os.path.relpath(folder, top)).parts)
+        return self._splits[folder]
+
+    def is_off_limits(self, folder: Path) -> bool:
+        return not self._with_test and names.split_called(folder.name) == self.split_of(folder) == "test"
+
+    def _places_of(self, parent: str, near: Path) -> list[Path]:
+        """The existing folders that the folder part of a written path may mean, likeliest first."""
+        if (parent, near) not in self._places:
+            if self._images:
+                mirrored = [self._images / near.relative_to(self._root)] if self._root in near.parents else []
+                bases = [*mirrored, self._images]
+            else:
+                mirrored = list(names.renamed(near, names.LABEL_FOLDERS, names.IMAGE_FOLDERS))
+                bases = [near, *mirrored, near / "images", *([self._root, near.parent] if parent else [])]
+            # Leading folders are often those of the machine on which the labels were made.
+            parts = names.path_parts(parent)
+            tails = ["/".join(parts[at:]) for at in range(len(parts))] or [""]
+            places = [base / tail for tail in tails for base in bases]
+            if Path(parent).is_absolute():
+                places.insert(len(places) if self._images else 0, Path(parent))
+            tidied = dict.fromkeys(Path(os.path.normpath(place)) for place in places)
+            self._places[parent, near] = list(filter(os.path.isdir, tidied))
+        return self._places[parent, near]
+
+    def _named(self, folder: Path, name: str) -> list[File]:
+        """The images in a folder that are called `name`, or `name` and a suffix."""
+        images = self._listing[folder].images
+        if is_image(name):
+            at = bisect_left(images, name)
+            return [File(folder, name)] if images[at : at + 1] == [name] else []
+        dotted = images[bisect_left(images, name + ".") : bisect_left(images, name + "/")]  # "/" follows "."
+        return [File(folder, image) for image in dotted if image[len(name) :] in _SUFFIX_SPELLINGS]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[File]]:
+        index = defaultdict(list)
+        for root in self._search_roots():
+            for folder, contents in self._listing.walk(root, self.is_off_limits):
+                for name in contents.images:
+                    index[names.folded(image_stem(name))].append(File(folder, name))
+        return index
+
+    def _search_roots(self) -> list[Path]:
+        if self._images:
+            return [self._images]
+        if any(contents.images for _, contents in self._listing.walk(self._root, self.is_off_limits)):
+            return [self._root]
+        # A folder of labels only: the images lie beside it, under one of the usual names.
+        return [
+            self._root.parent / name
+            for name in self._listing[self._root.parent].folders
+            if names.named_like(name, names.IMAGE_FOLDERS) or names.split_called(name)
+        ]

@@ -1,0 +1,93 @@
+"""Opening a dataset's images: are they readable, how large are they, and which are the same?"""
+
+import hashlib
+import os
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridsight.core.arrays import Flags, Indices
+from gridsight.core.errors import UnreadableImage
+from gridsight.core.images import decode_file, read_header
+from gridsight.core.threads import map_ahead
+from gridsight.data.boxes import fit_boxes
+from gridsight.data.dataset import Dataset, Split
+from gridsight.data.problems import Kind, Problem
+
+_THUMBNAIL_SIDE = 32
+"""A JPEG is compared at its smallest scale with this short side: enough to tell images apart."""
+_IMAGES_PER_JOB = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Inspection:
+    """What opening the images of one split showed."""
+
+    readable: Flags
+    digests: NDArray[np.int64]
+    """(images,) equal for images with the same pixels; zeros if only headers were read."""
+
+
+def inspect(dataset: Dataset, *, decoding: bool) -> tuple[Dataset, dict[str, Inspection]]:
+    """Open every image, and fit the boxes that the label files gave to what was found.
+
+    Headers are enough for that. `decoding` also finds truncated files and copies. An unreadable image
+    stays in its split, with a problem noted.
+    """
+    splits, inspections, problems = {}, {}, list(dataset.problems)
+    for name, split in dataset.splits.items():
+        facts, found = _look_at(split, decoding)
+        sizes, orientations, digests = facts[:, :2], facts[:, 2], facts[:, 3]
+        if dataset.task == "detection":
+            split, repairs = fit_boxes(split, sizes, orientations, relative=dataset.format == "yolo")
+            found += repairs
+        splits[name], inspections[name] = split, Inspection(orientations > 0, digests)
+        problems += [problem._replace(split=name) for problem in found]
+    return replace(dataset, splits=splits, problems=tuple(problems)), inspections
+
+
+def _look_at(split: Split, decoding: bool) -> tuple[Indices, list[Problem]]:
+    """(images, 4) width, height, orientation and digest; zeros for an unreadable image."""
+    facts, problems = np.zeros((len(split), 4), np.int64), []
+    paths = iter(split.paths)
+    jobs = iter(lambda: list(islice(paths, _IMAGES_PER_JOB)), [])
+    # Reading a header is all Python, so threads would only queue for the interpreter.
+    done = (map_ahead if decoding else map)(partial(_facts_of, decoding=decoding), jobs)
+    for index, outcome in enumerate(outcome for job in done for outcome in job):
+        if isinstance(outcome, str):
+            problems.append(_unreadable(split, index, outcome))
+        else:
+            facts[index] = outcome
+    return facts, problems
+
+
+def _facts_of(paths: list[Path], decoding: bool) -> list[tuple[int, int, int, int] | str]:
+    """For each image its facts, or why it cannot be read."""
+    outcomes: list[tuple[int, int, int, int] | str] = []
+    for path in paths:
+        try:
+            if decoding:
+                image, header = decode_file(path, short_side=_THUMBNAIL_SIDE)
+                pixels = hashlib.sha256(repr(header.size).encode())
+                pixels.update(image.tobytes())
+                digest = int.from_bytes(pixels.digest()[:8], signed=True)
+            else:
+                header, digest = read_header(path), 0
+            outcomes.append((*header.size, header.orientation, digest))
+        except UnreadableImage as error:
+            outcomes.append(str(error).removeprefix(f"{path}: "))
+    return outcomes
+
+
+def _unreadable(split: Split, index: int, reason: str) -> Problem:
+    path, origin = split.paths[index], split.origins[index]
+    if os.path.lexists(path) or origin == path:
+        return Problem(Kind.UNREADABLE, path, reason)
+    lines = split.lines[split.offsets[index] : split.offsets[index + 1]]
+    return Problem(
+        Kind.UNREADABLE, origin, f"its image {path} is missing", int(lines[0]) if len(lines) else 0
+    )

@@ -1,0 +1,75 @@
+"""A million paths in a few arrays.
+
+A list of `Path`s takes ten times the memory, and each forked loader worker would copy it page by page
+as it touches the reference counts.
+"""
+
+import os
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gridsight.core.arrays import Indices
+
+
+class File(NamedTuple):
+    """A path in two parts, which is far cheaper to make than a `Path` when the folder is shared."""
+
+    folder: Path
+    name: str
+
+    @classmethod
+    def at(cls, path: Path) -> Self:
+        return cls(path.parent, path.name)
+
+    @property
+    def path(self) -> Path:
+        return self.folder / self.name
+
+
+@dataclass(frozen=True, eq=False)
+class PathColumn:
+    folders: tuple[Path, ...]
+    names: bytes
+    spans: NDArray[np.uint32]
+    """(N, 3) each path's position in `folders`, and where its name starts and ends in `names`."""
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __getitem__(self, index: int) -> Path:
+        folder, start, end = self.spans[index].tolist()
+        return self.folders[folder] / os.fsdecode(self.names[start:end])
+
+    def __iter__(self) -> Iterator[Path]:
+        return map(self.__getitem__, range(len(self)))
+
+    def subset(self, indices: Indices) -> Self:
+        return replace(self, spans=self.spans[indices])
+
+
+class PathColumnBuilder:
+    def __init__(self) -> None:
+        self._folders: dict[Path, int] = {}
+        self._names = bytearray()
+        self._spans = array("I")
+        self._last: File | None = None
+
+    def append(self, file: File) -> None:
+        if file is self._last:  # one label file usually describes many images
+            self._spans.extend(self._spans[-3:])
+            return
+        start, self._last = len(self._names), file
+        self._names += os.fsencode(file.name)
+        self._spans.extend(
+            (self._folders.setdefault(file.folder, len(self._folders)), start, len(self._names))
+        )
+
+    def build(self) -> PathColumn:
+        spans = np.frombuffer(self._spans, np.uint32).reshape(-1, 3)
+        return PathColumn(tuple(self._folders), bytes(self._names), spans)

@@ -1,0 +1,105 @@
+"""A dataset made ready for one use: training or scoring."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridsight.core.errors import GridsightError
+from gridsight.data import names
+from gridsight.data.checks import audit
+from gridsight.data.dataset import Dataset, Split
+from gridsight.data.holdout import hold_out
+from gridsight.data.inspection import inspect
+from gridsight.data.problems import Kind, refuse, summarise
+from gridsight.data.reading import Location, index_dataset
+
+log = logging.getLogger("gridsight")
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    dataset: Dataset
+    """Without its `test` split."""
+    train: Split
+    val: Split
+    summary: str
+    """A few lines on what was found, held out, repaired and skipped."""
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringData:
+    dataset: Dataset
+    """With all its classes, but only the chosen split."""
+    name: str
+    split: Split
+
+
+def training_data(path: Location, images: Location | None = None, *, seed: int) -> TrainingData:
+    """Checked, readable images to train and validate on. The `test` split is never opened."""
+    dataset = index_dataset(path, images, with_test=False)
+    refuse(dataset.problems, Kind.MALFORMED)
+    source = next((name for name in ("train", "all") if name in dataset.splits), None)
+    if source is None:
+        raise GridsightError(f"{dataset.source}: has no 'train' split")
+    dataset, inspections = audit(dataset)
+    refuse(dataset.problems, Kind.MALFORMED)
+    usable = {
+        name: split.subset(np.flatnonzero(inspections[name].readable))
+        for name, split in dataset.splits.items()
+    }
+    if not len(usable[source]):
+        refuse(dataset.problems, Kind.UNREADABLE)
+    refuse(dataset.problems, Kind.UNLEARNABLE)
+    if not _has_labels(train := usable[source]):
+        raise GridsightError(f"{dataset.source}: '{source}' has no boxes to learn from")
+
+    val, note = usable.get("val"), ""
+    if val is None or not _has_labels(val):
+        held = hold_out(train, inspections[source].digests[inspections[source].readable], seed)
+        note = f", held out from '{source}'" + ("" if val is None else " because 'val' has nothing to score")
+        if _has_labels(val := train.subset(np.flatnonzero(held))):
+            train = train.subset(np.flatnonzero(~held))
+        else:
+            val, note = (
+                train,
+                ": too few to hold any out, so these are the training images and scores will flatter",
+            )
+
+    lines = [
+        f"{dataset.source}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes",
+        f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{note}",
+    ]
+    if skipped := sum(int((~found.readable).sum()) for found in inspections.values()):
+        lines.append(f"skipped {skipped:,} missing or unreadable image{'s' * (skipped > 1)}")
+    return TrainingData(dataset, train, val, "\n".join(lines + summarise(dataset.problems)))
+
+
+def scoring_data(path: Location, images: Location | None = None, *, split: str | None = None) -> ScoringData:
+    """One split to score on: the named one, else `test`, else `val`, else the only one.
+
+    Missing and unreadable images stay in it, so that whoever runs the model has to account for them.
+    """
+    dataset = index_dataset(path, images)
+    if split is None:
+        name = next(name for name in ("test", "val", "all", "train") if name in dataset.splits)
+    elif (name := names.split_called(split) or split) not in dataset.splits:
+        raise GridsightError(f"{dataset.source}: has no split '{split}', only {', '.join(dataset.splits)}")
+    # A split that is absent because its files are faulty must not make way for another silently.
+    elsewhere = dataset.splits.keys() - {name}
+    problems = tuple(problem for problem in dataset.problems if problem.split not in elsewhere)
+    dataset = replace(dataset, splits={name: dataset.splits[name]}, problems=problems)
+    if dataset.task == "detection":
+        dataset, _ = inspect(dataset, decoding=False)
+    refuse(dataset.problems, Kind.MALFORMED)
+    for line in summarise(dataset.problems):
+        log.warning("%s", line)
+    return ScoringData(dataset, name, dataset.splits[name])
+
+
+def _has_labels(split: Split) -> bool:
+    return not split.ignored.all()
+
+
+def _amount(dataset: Dataset, split: Split) -> str:
+    return f"{len(split):,} images" + (f", {len(split.boxes):,} boxes" if dataset.task == "detection" else "")

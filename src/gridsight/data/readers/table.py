@@ -1,0 +1,123 @@
+"""CSV and TSV, with a row per image or a row per box."""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from gridsight.data import names
+from gridsight.data.builder import DatasetBuilder
+from gridsight.data.dataset import Dataset
+from gridsight.data.limits import MAX_DATASET_FILE_BYTES
+from gridsight.data.paths import File
+from gridsight.data.problems import BadLabel, Kind, quoted
+from gridsight.data.readers import text
+from gridsight.data.readers.columns import Columns, find_header, read_columns
+from gridsight.data.survey import Survey
+
+_POINT_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?\.\d{3}")
+
+
+def find(survey: Survey) -> list[list[Path]]:
+    # A competition's sample submission has the columns of labels, filled with placeholders.
+    files = [
+        f for f in survey.files(".csv", ".tsv") if survey.stands_alone or "submission" not in f.name.lower()
+    ]
+    return survey.label_sets(files, find_header)
+
+
+def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
+    tables = [_Table(file, builder) for file in files]
+    for table in tables:
+        if bool(table.columns.box) != bool(tables[0].columns.box):
+            raise BadLabel(table.file.path, f"only one of this file and {files[0].name} has boxes")
+        table.read()
+    builder.report_unlabelled()
+    return builder.build("detection" if tables[0].columns.box else "classification", "csv")
+
+
+class _Table:
+    def __init__(self, path: Path, builder: DatasetBuilder) -> None:
+        self.file, self.columns = File.at(path), read_columns(path)
+        self._builder = builder
+        self._default_split = builder.survey.split_of_file(path)
+        self._images: dict[tuple[str, File], int] = {}
+        self._has_decimal_comma = False
+        self._doubtful_number: BadLabel | None = None
+
+    def read(self) -> None:
+        for line, cells in _rows(self.file.path, self.columns):
+            row = {role: cells[at] if at < len(cells) else "" for role, at in self.columns.at.items()}
+            with self._builder.noting_faults(self.file, self._default_split, line):
+                split = self._split_of(row)
+                if not self._builder.survey.wants(split):
+                    continue
+                if any(cells[len(self.columns.titles) :]) or (self.columns.box and len(cells) == 1):
+                    raise ValueError(
+                        f"{len(cells)} cells under {len(self.columns.titles)} headers: "
+                        f"quote any cell that holds {self.columns.delimiter!r}"
+                    )
+                if not row["image"]:
+                    raise ValueError("the row names no image")
+                image = self._builder.finder.find_or_expect(row["image"], self.file.folder, split)
+                (self._add_box if self.columns.box else self._add_class)(row, image, split, line)
+        if self._has_decimal_comma and self._doubtful_number:
+            raise self._doubtful_number
+
+    def _split_of(self, row: dict[str, str]) -> str:
+        if "split" not in row or self._default_split != "all":
+            return self._default_split
+        if not (split := names.split_mentioned(row["split"])):
+            raise ValueError(f"the split is {quoted(row['split'])}, not train, val or test")
+        return split
+
+    def _add_class(self, row: dict[str, str], image: File, split: str, line: int) -> None:
+        if not row["label"]:
+            message = f"{quoted(row['image'])} has no label, and is left out"
+            self._builder.report(Kind.UNLABELLED, self.file.path, message, line, split)
+            return
+        label = self._builder.label(row["label"])
+        self._builder[split].add_label(self._builder[split].add_image(image, self.file), label, line)
+
+    def _add_box(self, row: dict[str, str], image: File, split: str, line: int) -> None:
+        if (split, image) not in self._images:
+            size = text.stated_size(*(row.get(role, "") for role in self.columns.size))
+            self._images[split, image] = self._builder[split].add_image(image, self.file, size)
+        if not row["label"] and not any(row[role] for role in self.columns.box):
+            return  # an image with nothing in it
+        x, y, third, fourth = (self._number(row[role], role, line) for role in self.columns.box)
+        if self.columns.box_form == "centre and size":
+            x, y = x - third / 2, y - fourth / 2
+        box = (x, y, third, fourth) if self.columns.box_form == "corners" else (x, y, x + third, y + fourth)
+        ignored = text.flag(row.get("ignored", ""), "the difficult or crowd flag")
+        label = self._builder.label(row["label"])
+        self._builder[split].add_label(self._images[split, image], label, line, box, ignored)
+
+    def _number(self, cell: str, role: str, line: int) -> float:
+        title = self.columns.titles[self.columns.at[role]]
+        self._has_decimal_comma |= "," in cell
+        if not self._doubtful_number and _POINT_MAYBE_THOUSANDS.fullmatch(cell):
+            message = (
+                f"{title} is {quoted(cell)} among decimal commas: write it without a thousands separator"
+            )
+            self._doubtful_number = BadLabel(self.file.path, message, line)
+        # Spreadsheets separate cells with semicolons just where the comma is the decimal mark.
+        return text.number(cell, title, comma_is_decimal=self.columns.delimiter == ";")
+
+
+def _rows(path: Path, columns: Columns) -> Iterator[tuple[int, list[str]]]:
+    """Trimmed cells after their line number, without blank rows and the repeated headers of joined files."""
+    body = islice(text.lines(path, MAX_DATASET_FILE_BYTES), columns.line, None)
+    reader = csv.reader(body, delimiter=columns.delimiter, skipinitialspace=True)
+    line = columns.line + 1
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any("\n" in row[at] for at in columns.at.values() if at < len(row)):
+                raise csv.Error("a quote is not closed on its line")
+            if any(cells) and cells != columns.titles:
+                yield line, cells
+            line = columns.line + reader.line_num + 1
+    except csv.Error as error:
+        raise BadLabel(path, str(error), line) from error

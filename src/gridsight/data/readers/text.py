@@ -1,0 +1,90 @@
+"""Lines and numbers from label files, within the stated limits."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from gridsight.data.limits import MAX_LINE_CHARACTERS
+from gridsight.data.problems import BadLabel, quoted
+
+NOT_UTF8 = "is not UTF-8 text: save it with the UTF-8 encoding"
+
+_MAX_COORDINATE = 1e9
+_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+_START_BYTES = 2**16
+
+
+@contextmanager
+def opened(path: Path, max_bytes: int, *, binary: bool = False) -> Iterator[IO[Any]]:
+    """An open label file, whose failures to be read or decoded become a `BadLabel`."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise BadLabel(path, f"is larger than the limit of {max_bytes // 2**20:,} MiB")
+        with path.open("rb") if binary else path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError as error:
+        raise BadLabel(path, NOT_UTF8) from error
+    except OSError as error:
+        raise BadLabel(path, f"cannot be read ({error.strerror})") from error
+
+
+def start_of(path: Path) -> bytes:
+    """Enough of a file to tell its format by. NULs are dropped so that UTF-16 is recognised as well."""
+    with opened(path, max_bytes=2**63, binary=True) as file:
+        return file.read(_START_BYTES).replace(b"\0", b"")
+
+
+def lines(path: Path, max_bytes: int) -> Iterator[str]:
+    """A text file's lines, with their ends."""
+    with opened(path, max_bytes) as file:
+        for at, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
+            if len(line) > MAX_LINE_CHARACTERS:
+                raise BadLabel(
+                    path, f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters", at
+                )
+            if "\0" in line:
+                raise BadLabel(path, NOT_UTF8)
+            yield line
+
+
+def entries(path: Path, max_bytes: int) -> Iterator[tuple[int, str]]:
+    """The lines that are neither blank nor a `#` comment, trimmed, each after its number."""
+    trimmed = enumerate(map(str.strip, lines(path, max_bytes)), 1)
+    return ((at, line) for at, line in trimmed if line and not line.startswith("# ") and line != "#")
+
+
+def number(text: str, what: str, *, comma_is_decimal: bool = False) -> float:
+    """A coordinate written with a decimal point or a decimal comma; ValueError says what else it is."""
+    if "," in text and not comma_is_decimal and _MAYBE_THOUSANDS.fullmatch(text.strip()):
+        raise ValueError(
+            f"{what} is {quoted(text)}, and its comma may mark decimals or thousands: write it without"
+        )
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        value = math.nan
+    if not abs(value) < _MAX_COORDINATE:
+        raise ValueError(
+            f"{what} is {quoted(text)}, not a usable number" if text.strip() else f"{what} is missing"
+        )
+    return value
+
+
+def stated_size(width: str, height: str) -> tuple[float, float]:
+    """Zeros unless both are numbers: the image has the last word on its size anyway."""
+    try:
+        return number(width, "width"), number(height, "height")
+    except ValueError:
+        return 0, 0
+
+
+def flag(text: str, what: str) -> bool:
+    word = text.strip().lower()
+    if word in ("1", "1.0", "true", "yes"):
+        return True
+    if word in ("", "0", "0.0", "false", "no", "unspecified"):
+        return False
+    raise ValueError(f"{what} is {quoted(text)}, not 0 or 1")

@@ -115,7 +115,10 @@ def _blaming(name: str | os.PathLike[str]) -> Iterator[None]:
 
 def _open(path: str | os.PathLike[str]) -> ImageFile.ImageFile:
     try:
-        return Image.open(path, formats=_FORMATS)
+        stored = Image.open(path, formats=_FORMATS)
+        # Given a name, Pillow maps uncompressed files into memory, and then garbles a sideways TIFF.
+        stored.filename = ""
+        return stored
     except UnidentifiedImageError:
         with Path(path).open("rb") as file:
             start = file.read(12)

@@ -22,7 +22,7 @@ def fit_boxes(
     `relative` boxes are fractions of the upright image.
     """
     owners, stated, readable = split.owners(), split.sizes, orientations > 0
-    finite = np.isfinite(split.boxes).all(axis=1)
+    finite = np.all(np.isfinite(split.boxes), axis=1)
     boxes = np.where(finite[:, None], split.boxes, 0)
     problems = list(_about_boxes(split, ~finite, Kind.MALFORMED, "has a coordinate that is not a number"))
     if not relative and len(boxes) and 0 < np.abs(boxes).max() <= 1 and sizes.max() > 1:
@@ -41,12 +41,12 @@ def fit_boxes(
     sideways = differs & (orientations >= 5) & (stated[:, ::-1] == sizes).all(axis=1)
     problems += _about_sizes(split, stated, differs, sideways)
 
-    swapped = (boxes[:, :2] > boxes[:, 2:]).any(axis=1)
+    swapped = np.any(boxes[:, :2] > boxes[:, 2:], axis=1)
     rows = sideways[owners]
     boxes[rows] = _turned(boxes[rows], orientations[owners[rows]], limits[rows])
     ordered = np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     clipped = ordered.clip(0, limits)
-    kept = (clipped[:, 2:] > clipped[:, :2]).all(axis=1)
+    kept = np.all(clipped[:, 2:] > clipped[:, :2], axis=1)
     outside = (np.abs(clipped - ordered) > _ROUNDING).any(axis=1)
     problems += _about_boxes(
         split, swapped & kept, Kind.REORDERED, "has swapped corners, which are reordered"

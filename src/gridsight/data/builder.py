@@ -10,7 +10,7 @@ import numpy as np
 from gridsight.core.arrays import Indices
 from gridsight.core.errors import GridsightError
 from gridsight.data import names
-from gridsight.data.dataset import Dataset, Id, Split, Task, offsets_of
+from gridsight.data.dataset import Dataset, Split, Task, offsets_of
 from gridsight.data.finder import ImageFinder
 from gridsight.data.paths import File, PathColumnBuilder
 from gridsight.data.problems import BadLabel, Kind, Problem, quoted
@@ -26,20 +26,15 @@ class SplitBuilder:
         self._paths, self._origins = PathColumnBuilder(), PathColumnBuilder()
         self._sizes, self._owners, self._labels, self._lines = (array("i") for _ in range(4))
         self._boxes, self._ignored = array("f"), bytearray()
-        self._ids: list[Id] = []
 
     def __len__(self) -> int:
         return len(self._sizes) // 2
 
-    def add_image(
-        self, image: File, origin: File, size: Sequence[float] = (0, 0), id: Id | None = None
-    ) -> int:
+    def add_image(self, image: File, origin: File, size: Sequence[float] = (0, 0)) -> int:
         """Returns the image's position. `size` is the width and height that the labels state, if they do."""
         self._paths.append(image)
         self._origins.append(origin)
         self._sizes.extend([round(side) if 0 < side < _MAX_SIDE - 1 else 0 for side in size])
-        if id is not None:
-            self._ids.append(id)
         return len(self) - 1
 
     def add_label(
@@ -65,7 +60,6 @@ class SplitBuilder:
             ignored=np.frombuffer(self._ignored, np.bool_)[order],
             origins=self._origins.build(),
             lines=np.frombuffer(self._lines, np.int32)[order],
-            ids=tuple(self._ids),
         )
 
 
@@ -75,7 +69,6 @@ class DatasetBuilder:
     def __init__(self, survey: Survey) -> None:
         self.survey = survey
         self.finder: ImageFinder = survey.new_finder()
-        self.class_ids: dict[str, Id] = {}
         self._splits = {name: SplitBuilder() for name in names.SPLITS}
         self._labels: dict[str, int] = {}
         self._declared: dict[str, None] = {}
@@ -116,13 +109,17 @@ class DatasetBuilder:
             self.report(Kind.MALFORMED, file.path, str(error), line, split)
 
     def report_unlabelled(self) -> None:
-        """Note the images that lie among labelled ones, but that no label refers to."""
+        """Note the images that no label refers to, and whole folders of them as one."""
         if self.survey.stands_alone:
             return
-        for image in self.finder.unclaimed():
-            split = self.finder.split_of(image.folder)
-            if not self.survey.may_belong_to_test(split):
-                self.report(Kind.UNLABELLED, image.path, "has no label, and is left out", split=split)
+        strays = [(image.folder, image.path, "has no label") for image in self.finder.unclaimed()]
+        strays += [
+            (folder, folder, "has images, none of them labelled")
+            for folder in self.finder.unclaimed_folders()
+        ]
+        for folder, path, reason in strays:
+            if not self.survey.may_belong_to_test(split := self.finder.split_of(folder)):
+                self.report(Kind.UNLABELLED, path, f"{reason}, and is left out", split=split)
 
     def build(self, task: Task, format: str) -> Dataset:
         classes = (*self._declared, *sorted(self._labels.keys() - self._declared.keys()))
@@ -140,7 +137,7 @@ class DatasetBuilder:
         problems = tuple(
             problem._replace(split=None) if problem.split == "all" else problem for problem in self._problems
         )
-        return Dataset(self.survey.source, task, format, classes, splits, problems, self.class_ids)
+        return Dataset(self.survey.source, task, format, classes, splits, problems)
 
     def _without_all(self, splits: dict[str, Split]) -> dict[str, Split]:
         rest = splits.pop("all")

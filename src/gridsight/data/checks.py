@@ -11,8 +11,8 @@ from gridsight.data.dataset import Dataset, Split
 from gridsight.data.inspection import Inspection, inspect
 from gridsight.data.problems import Kind, Problem, quoted
 
-_SMALL_FRACTION = 1 / 40
-"""Of the image's short side: one cell of the detector's 16-pixel grid at an input of 640 pixels."""
+_SMALL_FRACTION = 1 / 64
+"""Of the image's short side: 16 pixels at an input of 1024, the largest that training picks by itself."""
 _MANY_OBJECTS = 100
 """COCO's AP counts no more detections than this in an image."""
 
@@ -89,8 +89,7 @@ def _repeated_boxes(split: Split) -> Iterator[Problem]:
 def _hard_cases(dataset: Dataset, name: str, split: Split) -> Iterator[Problem]:
     if not len(split.boxes):
         return
-    sides = np.sqrt((split.boxes[:, 2:] - split.boxes[:, :2]).prod(axis=1))
-    fraction = float(np.median(sides / split.sizes[split.owners()].min(axis=1)))
+    fraction = float(np.median(split.box_sides() / split.sizes[split.owners()].min(axis=1)))
     if fraction < _SMALL_FRACTION:
         message = (
             f"the typical box in '{name}' spans 1/{1 / fraction:.0f} of its image's short side: "

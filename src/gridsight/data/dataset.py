@@ -1,6 +1,6 @@
 """The one type that every reader yields and everything else consumes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, TypeAlias
@@ -13,7 +13,6 @@ from gridsight.data.paths import PathColumn
 from gridsight.data.problems import Problem
 
 Task: TypeAlias = Literal["classification", "detection"]
-Id: TypeAlias = int | str
 
 
 class Sample(NamedTuple):
@@ -47,8 +46,6 @@ class Split:
     """The file that labels each image."""
     lines: NDArray[np.int32]
     """(rows,) each row's line in that file; 0 where the format has no useful lines."""
-    ids: tuple[Id, ...] = ()
-    """Each image's id, if the format has ids."""
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -68,6 +65,10 @@ class Split:
         """(rows,) the image that each row belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
 
+    def box_sides(self) -> Floats:
+        """(rows,) the square root of each box's area, in pixels."""
+        return np.sqrt((self.boxes[:, 2:] - self.boxes[:, :2]).prod(axis=1))
+
     def subset(self, indices: Sequence[int] | Indices) -> Self:
         """The images at `indices`, in that order."""
         chosen = np.asarray(indices, np.int64)
@@ -79,7 +80,6 @@ class Split:
             paths=self.paths.subset(chosen),
             sizes=self.sizes[chosen],
             origins=self.origins.subset(chosen),
-            ids=tuple(self.ids[index] for index in chosen) if self.ids else (),
         )
 
     def keeping(self, rows: Flags) -> Self:
@@ -108,8 +108,6 @@ class Dataset:
     """Some of `train`, `val` and `test`, or just `all`."""
     problems: tuple[Problem, ...] = field(default=(), repr=False)
     """What was repaired, left out or found suspect on the way."""
-    class_ids: Mapping[str, Id] = field(default_factory=dict, repr=False)
-    """The files' own id for each class, if the format has ids."""
 
 
 def offsets_of(counts: Indices) -> Indices:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from gridsight.core.images import IMAGE_SUFFIXES
 from gridsight.data import names
+from gridsight.data.limits import MAX_NESTING
 from gridsight.data.listing import Listing, image_stem, is_image
 from gridsight.data.paths import File
 from gridsight.data.problems import quoted
@@ -22,8 +23,11 @@ class ImageFinder:
     It remembers what it found, to tell afterwards which images nothing refers to.
     """
 
-    def __init__(self, listing: Listing, root: Path, images: Path | None, *, with_test: bool) -> None:
-        self._listing, self._root, self._images, self._with_test = listing, root, images, with_test
+    def __init__(self, listing: Listing, source: Path, images: Path | None, *, with_test: bool) -> None:
+        self._listing, self._images, self._with_test = listing, images, with_test
+        self._root = source if source.is_dir() else source.parent
+        # Data without splits may still be named after one, as `instances_val2017.json` is.
+        self._named_split = names.split_mentioned(source.stem) or "all"
         self._places: dict[tuple[str, Path], list[Path]] = {}
         self._splits: dict[Path, str] = {}
         self._claimed: dict[Path, bytearray] = {}
@@ -34,13 +38,7 @@ class ImageFinder:
         places = self._places_of(parent + slash, near)
         matches = next(filter(None, (self._named(place, name) for place in places)), None)
         if not matches:
-            matches = self._by_stem.get(names.folded(image_stem(name)), [])
-            # If `cat/` is there but `cat/1.jpg` is not, `dog/1.jpg` is no stand-in for it.
-            if parent and any(self._listing[place].images for place in places):
-                matches = [file for file in matches if any(map(file.folder.is_relative_to, places))]
-            if len(matches) > 1:
-                matches = [file for file in matches if self.split_of(file.folder) == split] or matches
-                matches = [file for file in matches if file.name == name] or matches
+            matches = self._namesakes(name, places, near, split)
         if len(matches) > 1:
             raise ValueError(f"{quoted(written)} could be {matches[0].path} or {matches[1].path}")
         return self.claim(matches[0]) if matches else None
@@ -69,6 +67,10 @@ class ImageFinder:
             siblings = zip(self._listing[folder].images, flags, strict=True)
             yield from (File(folder, name) for name, claimed in siblings if not claimed)
 
+    def unclaimed_folders(self) -> list[Path]:
+        """The dataset's folders of images, none of which was asked for."""
+        return [folder for folder in self._image_folders_below(self._root) if folder not in self._claimed]
+
     def split_of(self, folder: Path) -> str:
         """The split that a folder's path names, not counting the folders that hold the whole dataset."""
         if folder not in self._splits:
@@ -90,7 +92,7 @@ class ImageFinder:
                 bases = [near, *mirrored, near / "images", *([self._root, near.parent] if parent else [])]
             # Leading folders are often those of the machine on which the labels were made.
             parts = names.path_parts(parent)
-            tails = ["/".join(parts[at:]) for at in range(len(parts))] or [""]
+            tails = ["/".join(parts[at:]) for at in range(len(parts))[-MAX_NESTING:]] or [""]
             places = [base / tail for tail in tails for base in bases]
             if Path(parent).is_absolute():
                 places.insert(len(places) if self._images else 0, Path(parent))
@@ -107,23 +109,46 @@ class ImageFinder:
         dotted = images[bisect_left(images, name + ".") : bisect_left(images, name + "/")]  # "/" follows "."
         return [File(folder, image) for image in dotted if image[len(name) :] in _SUFFIX_SPELLINGS]
 
+    def _namesakes(self, name: str, places: list[Path], near: Path, split: str) -> list[File]:
+        """The images anywhere that a name may mean, without those that only happen to share it."""
+        matches = self._by_stem.get(names.folded(image_stem(name)), [])
+        # Where `cat/` is there but `cat/1.jpg` is not, `dog/1.jpg` is no stand-in for it.
+        if any(self._listing[place].images for place in places):
+            matches = [file for file in matches if any(map(file.folder.is_relative_to, places))]
+        # Nor is `val/1.jpg` for `train/1.jpg`, though `val.csv` may pick from `train/` if there is no `val/`.
+        if split != "all" and (split in self._splits_with_images or split == self.split_of(near)):
+            matches = [file for file in matches if self.split_of(file.folder) in (split, "all")]
+        if len(matches) > 1:
+            likeliest = self._named_split if split == "all" else split
+            matches = [file for file in matches if self.split_of(file.folder) == likeliest] or matches
+            matches = [file for file in matches if file.name == name] or matches
+        return matches
+
     @cached_property
     def _by_stem(self) -> dict[str, list[File]]:
         index = defaultdict(list)
-        for root in self._search_roots():
-            for folder, contents in self._listing.walk(root, self.is_off_limits):
-                for name in contents.images:
-                    index[names.folded(image_stem(name))].append(File(folder, name))
+        for folder in self._image_folders:
+            for name in self._listing[folder].images:
+                index[names.folded(image_stem(name))].append(File(folder, name))
         return index
 
-    def _search_roots(self) -> list[Path]:
-        if self._images:
-            return [self._images]
-        if any(contents.images for _, contents in self._listing.walk(self._root, self.is_off_limits)):
-            return [self._root]
+    @cached_property
+    def _splits_with_images(self) -> set[str]:
+        return set(map(self.split_of, self._image_folders))
+
+    @cached_property
+    def _image_folders(self) -> list[Path]:
+        if found := self._image_folders_below(self._images or self._root):
+            return found
         # A folder of labels only: the images lie beside it, under one of the usual names.
         return [
-            self._root.parent / name
-            for name in self._listing[self._root.parent].folders
+            folder
+            for name in ([] if self._images else self._listing[self._root.parent].folders)
             if names.named_like(name, names.IMAGE_FOLDERS) or names.split_called(name)
+            for folder in self._image_folders_below(self._root.parent / name)
+        ]
+
+    def _image_folders_below(self, root: Path) -> list[Path]:
+        return [
+            folder for folder, contents in self._listing.walk(root, self.is_off_limits) if contents.images
         ]

@@ -93,11 +93,11 @@ def find_images(inputs: Sequence[str | os.PathLike[str]]) -> list[Path]:
     """
     found: list[Path] = []
     missing = 0
-    for given in map(os.fspath, inputs):
+    for given in inputs:
         path = Path(given).expanduser()
         if path.is_dir():
             images = _images_below(path)
-        elif path.exists() or not glob.has_magic(given):
+        elif path.exists() or not glob.has_magic(str(given)):
             images = [path]
             missing += not path.exists()
         else:

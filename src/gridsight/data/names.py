@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-SPLITS = ("train", "val", "test", "all")
+SPLITS: tuple[str, ...] = ("train", "val", "test", "all")
 IMAGE_FOLDERS = ("images", "JPEGImages", "imgs", "img", "image")
 LABEL_FOLDERS = ("labels", "annotations", "annots", "label", "annotation", "xml", "xmls")
 

@@ -82,7 +82,7 @@ def scoring_data(path: Location, images: Location | None = None, *, split: str |
     """
     dataset = index_dataset(path, images)
     if split is None:
-        name = next(name for name in ("test", "val", "all", "train") if name in dataset.splits)
+        name = min(dataset.splits, key=("test", "val", "all", "train").index)
     elif (name := names.split_called(split) or split) not in dataset.splits:
         raise GridsightError(f"{dataset.source}: has no split '{split}', only {', '.join(dataset.splits)}")
     # A split that is absent because its files are faulty must not make way for another silently.

@@ -74,6 +74,10 @@ def _chosen(options: list[_Labels], survey: Survey) -> Dataset:
     """The first option, provided that the choice makes no difference."""
     first, *others = options
     dataset = first.read(first.files, DatasetBuilder(survey))
+    unread_test = [
+        note for note in survey.passed_over if note.split == "test" and "test" not in dataset.splits
+    ]
+    dataset = replace(dataset, problems=(*unread_test, *dataset.problems))
     if not others:
         return dataset
     fitted, _ = inspect(dataset, decoding=False)

@@ -31,7 +31,7 @@ class Survey:
         self._finder = self.new_finder()
 
     def new_finder(self) -> ImageFinder:
-        return ImageFinder(self.listing, self.root, self.images, with_test=self._with_test)
+        return ImageFinder(self.listing, self.source, self.images, with_test=self._with_test)
 
     def wants(self, split: str) -> bool:
         """Readers ask before they open anything that belongs to a split."""
@@ -40,7 +40,7 @@ class Survey:
         return wanted
 
     def may_belong_to_test(self, split: str) -> bool:
-        """Whether an unaccounted file in this split's folder may be part of a test split that was not read."""
+        """Whether a stray file in this split's folder may be part of a test split that was not read."""
         return self.skipped_test and split in ("test", "all")
 
     def split_of(self, folder: Path) -> str:
@@ -74,17 +74,23 @@ class Survey:
                 recognise(file)
                 accepted.append(file)
             except BadLabel as error:
-                self.passed_over.append(error.problem._replace(kind=Kind.PASSED_OVER))
+                self.passed_over.append(
+                    error.problem._replace(kind=Kind.PASSED_OVER, split=self.split_of_file(file))
+                )
         return accepted
 
     def label_sets(self, files: Iterable[File], recognise: Callable[[Path], object]) -> list[list[Path]]:
-        """Files that each label many images, as alternatives: a file for each split, or one for everything."""
-        wanted = (file.path for file in files if self.wants(self.split_of_file(file.path)))
+        """Files that each label many images, as alternatives: one for each split, or one for all."""
+        wanted = [file.path for file in files if self.wants(self.split_of_file(file.path))]
         by_split: dict[str, list[Path]] = {}
         for file in self.recognised(wanted, recognise):
             by_split.setdefault(self.split_of_file(file), []).append(file)
         if by_split.keys() <= {"all"}:
             return [[file] for file in by_split.get("all", [])]
+        # An unreadable `val.csv` beside a good `train.csv` is a fault, while `test.csv` often has no labels.
+        for file in wanted:
+            if (split := self.split_of_file(file)) in ("train", "val") and split not in by_split:
+                recognise(file)
         for split, (first, *others) in by_split.items():
             if others:
                 raise GridsightError(f"{first} and {others[0]} both label '{split}': name the one to use")

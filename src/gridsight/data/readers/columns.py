@@ -34,6 +34,8 @@ _SPELLINGS = {
         "name",
     ),
     "split": ("split subset partition", "set"),
+    "score": ("score",),
+    "error": ("error",),
     "ignored": ("difficult", "iscrowd", "ignore"),
     "left": ("xmin x1 minx left xtl bboxxmin bboxx1 bboxleft",),
     "top": ("ymin y1 miny top ytl bboxymin bboxy1 bboxtop",),
@@ -75,7 +77,8 @@ class Columns:
 
 def find_header(path: Path) -> tuple[str, int, list[str]]:
     """The delimiter, line and cells of the first line that names an image column and a label or a box."""
-    for at, line in enumerate(islice(lines(path, MAX_DATASET_FILE_BYTES), _MAX_TITLE_LINES), 1):
+    start = enumerate(islice(lines(path, MAX_DATASET_FILE_BYTES), _MAX_TITLE_LINES), 1)
+    for position, (at, line) in enumerate((at, line) for at, line in start if line.strip()):
         for delimiter in ",;\t|":
             try:
                 cells = [
@@ -87,11 +90,17 @@ def find_header(path: Path) -> tuple[str, int, list[str]]:
             roles = _roles(cells)
             if "image" in roles and roles.keys() & {"label", *_BOX_ONLY}:
                 return delimiter, at, cells
-            if at == 1 and len(cells) == 2 and is_image(cells[0]):
+            if position == 0 and len(cells) == 2 and is_image(cells[0]):
                 return delimiter, 0, ["image", "label"]
     raise BadLabel(
         path, "has no header with an `image` (or `filename`) column and a `label` (or `class`) column"
     )
+
+
+def recognise_labels(path: Path) -> None:
+    """`find_header`, but `predict`'s own output does not pass for labels."""
+    if _roles(find_header(path)[2]).keys() >= {"score", "error"}:
+        raise BadLabel(path, "holds predictions: name the file itself to use them as labels")
 
 
 def read_columns(path: Path) -> Columns:

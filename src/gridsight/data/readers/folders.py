@@ -1,5 +1,6 @@
 """A folder per class, with or without a folder per split above them."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
@@ -14,7 +15,7 @@ from gridsight.data.problems import Kind
 def read(builder: DatasetBuilder) -> Dataset:
     """The dataset has no splits if the folders are not those of classes."""
     listing = builder.survey.listing
-    root = _unwrapped(listing, builder.survey.root)
+    root = _unwrapped(listing, builder.survey.root, lambda name: not names.split_called(name))
     split_folders = _split_folders(builder, root)
     if not split_folders:
         _read_classes(builder, root, "all")
@@ -25,19 +26,23 @@ def read(builder: DatasetBuilder) -> Dataset:
                 if listing.has_images(folder):
                     builder.report(Kind.UNLABELLED, folder, "is not named like a split, and is left out")
             elif builder.survey.wants(split):
-                _read_classes(builder, _unwrapped(listing, folder), split)
+                _read_classes(builder, _unwrapped(listing, folder, _wraps_split), split)
     return builder.build("classification", "folders")
 
 
-def _unwrapped(listing: Listing, folder: Path) -> Path:
+def _unwrapped(listing: Listing, folder: Path, is_wrapper: Callable[[str], object]) -> Path:
     """Step into lone folders, which unpacking an archive leaves around the classes."""
     while len(listing[folder].folders) == 1 and not listing[folder].images:
         inner = folder / listing[folder].folders[0]
-        is_split = names.split_called(inner.name) and not names.split_mentioned(folder.name)
-        if is_split or not listing[inner].folders or folder.resolve().is_relative_to(inner.resolve()):
+        is_loop = folder.resolve().is_relative_to(inner.resolve())
+        if is_loop or not is_wrapper(inner.name) or not listing[inner].folders:
             break
         folder = inner
     return folder
+
+
+def _wraps_split(name: str) -> bool:
+    return bool(names.split_mentioned(name)) or names.named_like(name, (*names.IMAGE_FOLDERS, "data"))
 
 
 def _split_folders(builder: DatasetBuilder, root: Path) -> dict[Path, str]:
@@ -54,17 +59,17 @@ def _split_folders(builder: DatasetBuilder, root: Path) -> dict[Path, str]:
         and sum(bool(listing[folder].folders) for folder in folders if folder not in named) > 1
     ):
         raise GridsightError(
-            f"{next(iter(named))}: may be a split or a class: name that folder, or put the classes under train/"
+            f"{next(iter(named))}: may be a split or a class: name it, or move the classes into train/"
         )
     return named
 
 
 def _read_classes(builder: DatasetBuilder, parent: Path, split: str) -> None:
     listing = builder.survey.listing
-    classes = [name for name in listing[parent].folders if listing.has_images(parent / name)]
+    classes = {name for name in listing[parent].folders if listing.has_images(parent / name)}
     _report_loose_images(builder, parent, split)
     if all(names.named_like(name, names.IMAGE_FOLDERS) for name in classes):
-        for name in classes:
+        for name in sorted(classes):
             builder.report(Kind.UNLABELLED, parent / name, "is not a class, and is left out", split=split)
         return
     for name in listing[parent].folders:

@@ -66,7 +66,7 @@ def top_elements(path: Path, root_tag: str, max_bytes: int) -> Iterator[Element]
             try:
                 parser.Parse(chunk, not chunk)
             except expat.ExpatError as error:
-                reason = f"is not well-formed XML in UTF-8 or its declared encoding ({expat.ErrorString(error.code)})"
+                reason = f"is not XML in UTF-8 or its declared encoding: {expat.ErrorString(error.code)}"
                 raise BadLabel(path, reason, error.lineno) from error
             except (ValueError, LookupError) as error:  # ours, or an encoding that expat lacks
                 raise BadLabel(path, str(error), parser.CurrentLineNumber) from error

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 from gridsight.data import names
@@ -13,9 +13,11 @@ from gridsight.data.limits import MAX_DATASET_FILE_BYTES
 from gridsight.data.paths import File
 from gridsight.data.problems import BadLabel, Kind, quoted
 from gridsight.data.readers import text
-from gridsight.data.readers.columns import Columns, find_header, read_columns
+from gridsight.data.readers.columns import Columns, find_header, read_columns, recognise_labels
 from gridsight.data.survey import Survey
 
+_END = "\0"
+"""A last line that no file has. A quote that is never closed swallows it, along with the rows before."""
 _POINT_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?\.\d{3}")
 
 
@@ -24,7 +26,7 @@ def find(survey: Survey) -> list[list[Path]]:
     files = [
         f for f in survey.files(".csv", ".tsv") if survey.stands_alone or "submission" not in f.name.lower()
     ]
-    return survey.label_sets(files, find_header)
+    return survey.label_sets(files, find_header if survey.stands_alone else recognise_labels)
 
 
 def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
@@ -53,10 +55,10 @@ class _Table:
                 split = self._split_of(row)
                 if not self._builder.survey.wants(split):
                     continue
-                if any(cells[len(self.columns.titles) :]) or (self.columns.box and len(cells) == 1):
+                if any(cells[len(self.columns.titles) :]) or len(cells) == 1:
                     raise ValueError(
-                        f"{len(cells)} cells under {len(self.columns.titles)} headers: "
-                        f"quote any cell that holds {self.columns.delimiter!r}"
+                        f"the header has {len(self.columns.titles)} cells, and this row {len(cells)}: "
+                        f"separate them with {self.columns.delimiter!r}, and quote any cell that holds one"
                     )
                 if not row["image"]:
                     raise ValueError("the row names no image")
@@ -66,9 +68,8 @@ class _Table:
             raise self._doubtful_number
 
     def _split_of(self, row: dict[str, str]) -> str:
-        if "split" not in row or self._default_split != "all":
-            return self._default_split
-        if not (split := names.split_mentioned(row["split"])):
+        split = names.split_mentioned(row.get("split", "")) or self._default_split
+        if "split" in row and split == "all":
             raise ValueError(f"the split is {quoted(row['split'])}, not train, val or test")
         return split
 
@@ -109,12 +110,16 @@ class _Table:
 def _rows(path: Path, columns: Columns) -> Iterator[tuple[int, list[str]]]:
     """Trimmed cells after their line number, without blank rows and the repeated headers of joined files."""
     body = islice(text.lines(path, MAX_DATASET_FILE_BYTES), columns.line, None)
-    reader = csv.reader(body, delimiter=columns.delimiter, skipinitialspace=True)
+    reader = csv.reader(chain(body, [_END]), delimiter=columns.delimiter, skipinitialspace=True)
     line = columns.line + 1
     try:
         for row in reader:
+            if row == [_END]:
+                return
             cells = [cell.strip() for cell in row]
-            if any("\n" in row[at] for at in columns.at.values() if at < len(row)):
+            if _END in "".join(cells) or any(
+                "\n" in cells[at] for at in columns.at.values() if at < len(cells)
+            ):
                 raise csv.Error("a quote is not closed on its line")
             if any(cells) and cells != columns.titles:
                 yield line, cells

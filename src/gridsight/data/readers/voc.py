@@ -65,7 +65,7 @@ def _image_of(file: File, document: Element, split: str, builder: DatasetBuilder
     """The file's own name comes first, because `<filename>` goes stale when files are renamed."""
     stem = file.name.rpartition(".")[0]
     stated = (names.path_parts(document.text_of("filename")) or [stem])[-1]
-    first = stated if image_stem(stated) == stem else stem  # the suffix tells `a.jpg` from `a.png`
+    first = stated if image_stem(stated) == stem else stem  # its suffix tells `a.jpg` from `a.png`
     found = builder.finder.find(first, file.folder, split)
     return found or builder.finder.find_or_expect(stated, file.folder, split)
 

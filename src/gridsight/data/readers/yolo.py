@@ -1,7 +1,8 @@
 """YOLO and Darknet: a text file per image, and a description that names the classes and the splits."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,14 +15,17 @@ from gridsight.data.listing import image_stem
 from gridsight.data.paths import File
 from gridsight.data.problems import BadLabel, Kind
 from gridsight.data.readers import text
-from gridsight.data.readers.yolo_config import Config, places, read_config, resolve
+from gridsight.data.readers.yolo_config import NO_NAMES, Config, places, read_config, resolve
 from gridsight.data.readers.yolo_rows import add_rows, looks_like_labels
 from gridsight.data.survey import Survey
+
+_NAMES_KEY = re.compile(rb"""\bnames["']?\s*[:=]""", re.IGNORECASE)
 
 
 def find(survey: Survey) -> list[list[Path]]:
     """Each description is an alternative. Without any, the lists of class names make one set."""
-    described = survey.recognised((file.path for file in survey.files(".yaml", ".yml", ".data")), read_config)
+    descriptions = (file.path for file in survey.files(".yaml", ".yml", ".data"))
+    described = survey.recognised(descriptions, _recognise)
     if described:
         return [[path] for path in described]
     class_lists = [
@@ -51,7 +55,13 @@ def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
         _Described(config, builder).read()
     else:
         _read_undescribed(configs, builder)
+    builder.report_unlabelled()
     return builder.build("detection", "yolo")
+
+
+def _recognise(path: Path) -> None:
+    if not _NAMES_KEY.search(text.start_of(path)):
+        raise BadLabel(path, NO_NAMES)
 
 
 def _is_class_list(name: str) -> bool:
@@ -73,13 +83,18 @@ def _read_undescribed(configs: list[Config], builder: DatasetBuilder) -> None:
             continue
         split = survey.split_of(file.folder)
         with builder.noting_faults(file, split):
-            nearest = max(labels, key=lambda home: len(os.path.commonpath((home, file.folder))))
+            nearest = file.folder if file.folder in labels else _nearest(file.folder, labels)
             stem = file.name.rpartition(".")[0]
             if builder.finder.find(stem, file.folder, split) or looks_like_labels(file.path):
                 image = builder.finder.find_or_expect(stem, file.folder, split)
                 add_rows(builder, split, image, file, labels[nearest], configs[0].has_keypoints)
     for image in list(builder.finder.unclaimed()):
-        _add_background(builder, survey.split_of(image.folder), image)
+        _add_background(builder, survey.split_of(image.folder), builder.finder.claim(image))
+
+
+def _nearest(folder: Path, others: Iterable[Path]) -> Path:
+    """The one that shares most of the path, and of those the highest, so a parent comes before a sibling."""
+    return max(others, key=lambda other: (len(os.path.commonpath((other, folder))), -len(other.parts)))
 
 
 def _add_background(builder: DatasetBuilder, split: str, image: File) -> None:
@@ -96,6 +111,8 @@ class _Described:
         self._homes: dict[tuple[Path, str], list[Path]] = {}
         self._by_stem: dict[Path, dict[str, str]] = {}
         self._used: set[File] = set()
+        self._whole: dict[Path, tuple[str, Path]] = {}
+        """For a folder of labels whose images are all in one split: that split, and the images' folder."""
 
     def read(self) -> None:
         for split, entries in self._config.splits.items():
@@ -106,7 +123,7 @@ class _Described:
                 kind = Kind.UNLABELLED if split == "test" else Kind.MALFORMED
                 message = f"no image of '{split}' has a label file, beside it or under labels/"
                 self._builder.report(kind, self._config.path, message, split=split)
-        self._report_unused()
+        self._account_for_unused()
 
     def _images(self, split: str, entry: str) -> Iterator[tuple[File, str]]:
         """Each image of a folder or a list, with the folder that the description gives for it."""
@@ -121,6 +138,8 @@ class _Described:
         if found.is_dir():
             for folder, contents in self._survey.listing.walk(found):
                 written = f"{entry}/{folder.relative_to(found).as_posix()}"
+                if contents.images:
+                    self._whole |= dict.fromkeys(self._homes_of(folder, written), (split, folder))
                 yield from (
                     (self._builder.finder.claim(File(folder, name)), written) for name in contents.images
                 )
@@ -166,17 +185,16 @@ class _Described:
             self._by_stem[folder] = {names.folded(name.rpartition(".")[0]): name for name in files}
         return self._by_stem[folder]
 
-    def _report_unused(self) -> None:
+    def _account_for_unused(self) -> None:
+        """A label file without an image joins its split, where the image will be found missing."""
         for home, files in self._by_stem.items():
-            if self._survey.may_belong_to_test(split := self._survey.split_of(home)):
-                continue
-            for stem, name in files.items():
-                if (file := File(home, name)) in self._used or not looks_like_labels(file.path):
-                    continue
-                with self._builder.noting_faults(file, split):
-                    if self._builder.finder.find(stem, home, split):
-                        self._builder.report(
-                            Kind.LEFT_OUT, file.path, "its image is in no split", split=split
-                        )
-                    else:
-                        self._builder.report(Kind.UNREADABLE, file.path, "its image is missing", split=split)
+            unused = (file for name in files.values() if (file := File(home, name)) not in self._used)
+            if home in self._whole:
+                split, folder = self._whole[home]
+                for file in unused:
+                    if looks_like_labels(file.path):
+                        image = File(folder, file.name.rpartition(".")[0])
+                        add_rows(self._builder, split, image, file, self._labels, self._config.has_keypoints)
+            elif not self._survey.may_belong_to_test(split := self._survey.split_of(home)):
+                for file in unused:
+                    self._builder.report(Kind.LEFT_OUT, file.path, "is for no listed image", split=split)

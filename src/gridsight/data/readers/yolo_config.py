@@ -10,6 +10,8 @@ from gridsight.data.limits import MAX_NESTING, MAX_SMALL_FILE_BYTES, MAX_YAML_AL
 from gridsight.data.problems import BadLabel, quoted
 from gridsight.data.readers import text
 
+NO_NAMES = "has no `names`, so it does not describe a YOLO dataset"
+
 _NOTHING = ("", "~", "null", "None")
 
 
@@ -33,7 +35,7 @@ def read_config(path: Path) -> Config:
     else:
         return Config(path, _class_list(path), {}, [path.parent])
     if "names" not in settings:
-        raise BadLabel(path, "has no `names`, so it does not describe a YOLO dataset")
+        raise BadLabel(path, NO_NAMES)
     stated_base = settings.get("path")
     bases = [path.parent / stated_base.replace("\\", "/")] if isinstance(stated_base, str) else []
     bases.append(path.parent)
@@ -51,7 +53,7 @@ def places(written: str, bases: list[Path]) -> list[Path]:
     The folder that names the split is never dropped, or `val` could end up as all the images.
     """
     parts = names.path_parts(written)
-    inside = [part for part in parts if part != ".."]
+    inside = [part for part in parts if part != ".."][-MAX_NESTING:]
     keep = max((at for at, part in enumerate(inside) if names.split_called(part)), default=len(inside) - 1)
     tails = ["/".join(inside[at:]) for at in range(keep + 1)]
     other_spelling = {"val": "valid", "valid": "val"}
@@ -74,18 +76,28 @@ def _yaml(path: Path) -> dict[str, Any]:
 
     with text.opened(path, MAX_YAML_BYTES) as file:
         source = file.read()
-    # The base loader leaves every scalar a string, so that classes called `no` or `010` keep their names.
-    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+
+    class Loader(yaml.BaseLoader):
+        """Leaves every scalar a string, so that classes called `no` or `010` keep their names."""
+
+        def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+            mapping, seen = super().construct_mapping(node, deep), set()
+            for key, _ in node.value:
+                if key.value in seen:
+                    raise BadLabel(path, f"has the key {quoted(key.value)} twice", key.start_mark.line + 1)
+                seen.add(key.value)
+            return mapping
+
     depth = aliases = 0
     try:
-        for event in yaml.parse(source, loader):
+        for event in yaml.parse(source, Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             aliases += isinstance(event, yaml.AliasEvent)
             if depth > MAX_NESTING:
                 raise BadLabel(path, f"is nested deeper than the limit of {MAX_NESTING}")
             if aliases > MAX_YAML_ALIASES:
                 raise BadLabel(path, f"has more than the limit of {MAX_YAML_ALIASES} aliases")
-        settings = yaml.load(source, loader)
+        settings = yaml.load(source, Loader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         reason = getattr(error, "problem", None) or str(error).splitlines()[0]

@@ -1,0 +1,68 @@
+"""`gridsight check`."""
+
+import json
+from typing import TYPE_CHECKING
+
+import typer
+
+from gridsight.cli import options
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+    from gridsight.data.report import CheckReport, SplitReport
+
+
+def check(data: options.Data, images: options.Images = None, as_json: options.Json = False) -> None:
+    """Say what a dataset holds, and list every problem with its file and line."""
+    from gridsight.api import checking
+
+    report = checking.check(data, images)
+    if as_json:
+        print(json.dumps(report.to_json()))
+    else:
+        _show(report)
+    if not report.ok:
+        raise typer.Exit(1)
+
+
+def _show(report: "CheckReport") -> None:
+    from rich.console import Console
+
+    # The problems come first, so that the summary is what stays on the screen.
+    for problem in report.problems:
+        print(_printable(f"{problem.level}: {problem}"))
+    if report.problems:
+        print()
+    print(_printable(f"{report.source}: {report.format}, {report.task}, {len(report.classes):,} classes"))
+    Console(highlight=False).print(_class_table(report))
+    for name, split in report.splits.items():
+        if split.box_sides:
+            sides = ", ".join(f"{statistic} {side:.0f}" for statistic, side in split.box_sides.items())
+            ignored = f"; {split.ignored:,} are crowds or difficult" if split.ignored else ""
+            print(f"{name} box sizes in pixels: {sides}{ignored}")
+    errors = sum(problem.level == "error" for problem in report.problems)
+    print(f"errors: {errors:,}, warnings: {len(report.problems) - errors:,}")
+
+
+def _class_table(report: "CheckReport") -> "Table":
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE, show_footer=True)
+    table.add_column("class", footer="total", overflow="fold")
+    columns: list[tuple[SplitReport, str]] = []
+    for name, split in report.splits.items():
+        for unit in ("images", "boxes") if report.task == "detection" else ("images",):
+            table.add_column(f"{name}\n{unit}", footer=f"{getattr(split, unit):,}", justify="right")
+            columns.append((split, unit))
+    for label in report.classes:
+        counts = (f"{getattr(split.per_class[label], unit):,}" for split, unit in columns)
+        table.add_row(Text(_printable(label)), *counts)
+    return table
+
+
+def _printable(text: str) -> str:
+    """With control characters spelled out, so that a name in a file cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

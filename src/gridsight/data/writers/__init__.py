@@ -1,0 +1,12 @@
+"""Predictions written back out, for spreadsheets, scorers and labelling tools.
+
+Each writer is a context manager that yields a `Write`, to be called with one result at a time. What can
+be refused is refused on entry, before any image is predicted, and no label file is ever replaced.
+"""
+
+from gridsight.data.writers.coco import coco_writer
+from gridsight.data.writers.label_folders import voc_writer, yolo_writer
+from gridsight.data.writers.table import csv_writer
+from gridsight.data.writers.targets import Write
+
+__all__ = ["Write", "coco_writer", "csv_writer", "voc_writer", "yolo_writer"]

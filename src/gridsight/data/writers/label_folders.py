@@ -1,0 +1,87 @@
+"""Detections as a label file per image, for a labelling tool to start from."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from xml.etree import ElementTree
+
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import replacing
+from gridsight.core.results import Detections
+from gridsight.data import names
+from gridsight.data.listing import Listing
+from gridsight.data.writers.targets import Write, boxes_only, image_of
+
+_CLASS_LIST = "classes.txt"
+
+
+@contextmanager
+def voc_writer(folder: Path, images: Sequence[Path]) -> Iterator[Write]:
+    """An XML file for each of `images` in a new or empty folder."""
+    yield _writer(folder, images, ".xml", _voc_text)
+
+
+@contextmanager
+def yolo_writer(folder: Path, images: Sequence[Path], classes: Sequence[str]) -> Iterator[Write]:
+    """A text file for each of `images` in a new or empty folder, and the model's `classes` in a list."""
+    yield _writer(folder, images, ".txt", _yolo_text)
+    _save(folder / _CLASS_LIST, "".join(f"{' '.join(name.splitlines())}\n" for name in classes))
+
+
+def _writer(folder: Path, images: Sequence[Path], suffix: str, text_of: Callable[[Detections], str]) -> Write:
+    if folder.is_file() or any(Listing()[folder]):
+        raise GridsightError(
+            f"{folder}: is not a new or empty folder, and labels are never written among others"
+        )
+    targets = _targets(folder, images, suffix)
+    return boxes_only(folder, lambda result: _save(targets[image_of(result)], text_of(result)))
+
+
+def _targets(folder: Path, images: Sequence[Path], suffix: str) -> dict[Path, Path]:
+    """Each image's label file. Subfolders are mirrored, so that equal names in two of them do not collide."""
+    full = {image: Path(os.path.normpath(image.absolute())) for image in images}
+    top = os.path.commonpath({path.parent for path in full.values()}) if full else ""
+    targets = {image: folder / path.relative_to(top).with_suffix(suffix) for image, path in full.items()}
+    # Folded, because the folder may be on a system that ignores case.
+    owners: dict[str, object] = {names.folded(str(folder / _CLASS_LIST)): "the list of classes"}
+    for image, target in targets.items():
+        if (other := owners.setdefault(names.folded(str(target)), full[image])) != full[image]:
+            raise GridsightError(f"{target}: would be the file of both {other} and {image}: rename one")
+    return targets
+
+
+def _save(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def _yolo_text(result: Detections) -> str:
+    corners = result.boxes.reshape(-1, 2, 2) / (result.width, result.height)
+    rows = zip(result.indices, corners.mean(axis=1), corners[:, 1] - corners[:, 0], strict=True)
+    return "".join(
+        f"{index} {x:.6f} {y:.6f} {width:.6f} {height:.6f}\n" for index, (x, y), (width, height) in rows
+    )
+
+
+def _voc_text(result: Detections) -> str:
+    root = _element("annotation", filename=image_of(result).name)
+    root.append(_element("size", width=result.width, height=result.height, depth=3))
+    for label, box in zip(result.labels.tolist(), result.boxes.tolist(), strict=True):
+        # Whole pixels, since many tools read nothing else, and at least one of them each way.
+        left, top, right, bottom = map(round, box)
+        left, top = min(left, result.width - 1), min(top, result.height - 1)
+        thing = _element("object", name=label, pose="Unspecified", truncated=0, difficult=0)
+        thing.append(
+            _element("bndbox", xmin=left, ymin=top, xmax=max(right, left + 1), ymax=max(bottom, top + 1))
+        )
+        root.append(thing)
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def _element(tag: str, **children: object) -> ElementTree.Element:
+    element = ElementTree.Element(tag)
+    for name, value in children.items():
+        ElementTree.SubElement(element, name).text = str(value)
+    return element

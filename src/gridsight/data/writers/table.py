@@ -1,0 +1,51 @@
+"""Predictions as CSV."""
+
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gridsight.core.results import Classification, Failure, Prediction
+from gridsight.data.dataset import Task
+from gridsight.data.writers.targets import Write, image_of, results_file
+
+_COLUMNS = {
+    "classification": ("image", "label", "score", "error"),
+    "detection": ("image", "label", "score", "xmin", "ymin", "xmax", "ymax", "width", "height", "error"),
+}
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+
+@contextmanager
+def csv_writer(path: Path, task: Task) -> Iterator[Write]:
+    """A row per image with its best class, or a row per box. Every image gets at least one row."""
+    headers = tuple(",".join(columns) for columns in _COLUMNS.values())
+    # Without the byte order mark, Excel reads the file in the system's legacy encoding.
+    with results_file(path, headers, encoding="utf-8-sig") as file:
+        table = csv.DictWriter(file, _COLUMNS[task])
+        table.writeheader()
+
+        def write(result: Prediction | Failure) -> None:
+            image = _as_text(str(image_of(result)))
+            table.writerows({"image": image, **row} for row in _rows(result))
+
+        yield write
+
+
+def _rows(result: Prediction | Failure) -> list[dict[str, object]]:
+    if isinstance(result, Failure):
+        return [{"error": _as_text(result.error)}]
+    if isinstance(result, Classification):
+        return [{"label": _as_text(str(result.labels[0])), "score": f"{result.scores[0]:.6f}"}]
+    size: dict[str, object] = {"width": result.width, "height": result.height}
+    rows = [
+        {"label": _as_text(label), "score": f"{score:.6f}", **size}
+        | {name: f"{corner:.2f}" for name, corner in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)}
+        for label, score, box in zip(result.labels.tolist(), result.scores, result.boxes, strict=True)
+    ]
+    return rows or [size]
+
+
+def _as_text(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -1,0 +1,46 @@
+"""What the writers share."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TextIO, TypeAlias
+
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import replacing
+from gridsight.core.results import Detections, Failure, Prediction
+from gridsight.data.readers.text import start_of
+
+Write: TypeAlias = Callable[[Prediction | Failure], None]
+
+
+def image_of(result: Prediction | Failure) -> Path:
+    if not isinstance(result.source, str | os.PathLike):
+        raise GridsightError("only predictions for image files can be written out, not for images in memory")
+    return Path(result.source)
+
+
+def boxes_only(target: Path, write: Callable[[Detections], None]) -> Write:
+    """A `Write` for a format of boxes. An image that failed gets no entry, rather than an empty one."""
+
+    def checked(result: Prediction | Failure) -> None:
+        if isinstance(result, Detections):
+            write(result)
+        elif not isinstance(result, Failure):
+            raise GridsightError(f"{target}: this format holds boxes, and a classifier gives none")
+
+    return checked
+
+
+@contextmanager
+def results_file(path: Path, signatures: tuple[str, ...], encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file that may replace earlier predictions, known by how they start, and nothing else."""
+    if path.exists():
+        start = start_of(path) if path.is_file() else b"?"
+        if start and not start.startswith(tuple(signature.encode(encoding) for signature in signatures)):
+            raise GridsightError(f"{path}: exists and is not a file of predictions, so it is not replaced")
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
+    ):
+        yield file

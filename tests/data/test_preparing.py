@@ -131,6 +131,17 @@ def split_by_column(root):
     )
 
 
+def split_by_where_images_lie(root):
+    rows = {
+        "train/a.jpg": "cat",
+        "train/b.jpg": "golden retriever",
+        "train/c.jpg": "cat",
+        "test/secret.jpg": "newt",
+    }
+    save_images(root, rows)
+    write(root / "a.csv", "image,label\n" + "".join(f"{image},{label}\n" for image, label in rows.items()))
+
+
 def split_into_classes(root):
     save_images(
         root, ["train/cat/a.jpg", "train/cat/c.jpg", "train/golden retriever/b.jpg", "test/newt/secret.jpg"]
@@ -144,6 +155,7 @@ def split_into_classes(root):
         split_by_lists,
         split_by_yaml,
         split_by_column,
+        split_by_where_images_lie,
         split_into_classes,
     ],
 )

@@ -29,12 +29,14 @@ def check(data: options.Data, images: options.Images = None, as_json: options.Js
 def _show(report: "CheckReport") -> None:
     from rich.console import Console
 
+    from gridsight.data.problems import printable
+
     # The problems come first, so that the summary is what stays on the screen.
     for problem in report.problems:
-        print(_printable(f"{problem.level}: {problem}"))
+        print(f"{problem.level}: {problem}")
     if report.problems:
         print()
-    print(_printable(f"{report.source}: {report.format}, {report.task}, {len(report.classes):,} classes"))
+    print(printable(f"{report.source}: {report.format}, {report.task}, {len(report.classes):,} classes"))
     Console(highlight=False).print(_class_table(report))
     for name, split in report.splits.items():
         if split.box_sides:
@@ -50,6 +52,8 @@ def _class_table(report: "CheckReport") -> "Table":
     from rich.table import Table
     from rich.text import Text
 
+    from gridsight.data.problems import printable
+
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("class", footer="total", overflow="fold")
     columns: list[tuple[SplitReport, str]] = []
@@ -59,10 +63,5 @@ def _class_table(report: "CheckReport") -> "Table":
             columns.append((split, unit))
     for label in report.classes:
         counts = (f"{getattr(split.per_class[label], unit):,}" for split, unit in columns)
-        table.add_row(Text(_printable(label)), *counts)
+        table.add_row(Text(printable(label)), *counts)
     return table
-
-
-def _printable(text: str) -> str:
-    """With control characters spelled out, so that a name in a file cannot steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)

@@ -3,11 +3,11 @@
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gridsight.core.arrays import Indices
 from gridsight.core.errors import GridsightError
 from gridsight.data import names
 from gridsight.data.dataset import Dataset, Split, Task, offsets_of
@@ -47,7 +47,7 @@ class SplitBuilder:
         self._boxes.extend(box)
         self._ignored.append(ignored)
 
-    def build(self, final_labels: Indices) -> Split:
+    def build(self) -> Split:
         owners = np.frombuffer(self._owners, np.int32)
         order = np.argsort(owners, kind="stable")
         boxes = np.frombuffer(self._boxes, np.float32).reshape(-1, 4)
@@ -55,7 +55,7 @@ class SplitBuilder:
             paths=self._paths.build(),
             sizes=np.array(self._sizes, np.int64).reshape(-1, 2),
             offsets=offsets_of(np.bincount(owners, minlength=len(self))),
-            labels=final_labels[np.frombuffer(self._labels, np.int32)[order]],
+            labels=np.frombuffer(self._labels, np.int32)[order].astype(np.int64),
             boxes=boxes[order] if len(boxes) else boxes,
             ignored=np.frombuffer(self._ignored, np.bool_)[order],
             origins=self._origins.build(),
@@ -122,17 +122,21 @@ class DatasetBuilder:
                 self.report(Kind.UNLABELLED, path, f"{reason}, and is left out", split=split)
 
     def build(self, task: Task, format: str) -> Dataset:
-        classes = (*self._declared, *sorted(self._labels.keys() - self._declared.keys()))
-        position = {name: at for at, name in enumerate(classes)}
-        final_labels = np.array([position[name] for name in self._labels], np.int64)
-        splits = {name: split.build(final_labels) for name, split in self._splits.items() if len(split)}
-        if splits and not self.finder.found_any():
+        splits = {name: split.build() for name, split in self._splits.items() if len(split)}
+        if splits and not self.finder.claimed_folders():
             raise GridsightError(
                 f"{self.survey.source}: none of the images was found, such as "
                 f"{next(iter(splits.values())).paths[0]}; say where they are with --images"
             )
-        if "all" in splits and len(splits) > 1:
-            splits = self._without_all(splits)
+        if "all" in splits:
+            splits = self._without_all(splits) if len(splits) > 1 else self._by_folder(splits["all"])
+
+        name_of = list(self._labels)
+        used = {name_of[label] for split in splits.values() for label in np.unique(split.labels)}
+        classes = (*self._declared, *sorted(used - self._declared.keys()))
+        position = {name: at for at, name in enumerate(classes)}
+        final = np.array([position.get(name, -1) for name in name_of], np.int64)
+        splits = {name: replace(split, labels=final[split.labels]) for name, split in splits.items()}
         # A problem outside every split, such as an unlabelled image in a shared folder, concerns them all.
         problems = tuple(
             problem._replace(split=None) if problem.split == "all" else problem for problem in self._problems
@@ -140,9 +144,28 @@ class DatasetBuilder:
         return Dataset(self.survey.source, task, format, classes, splits, problems)
 
     def _without_all(self, splits: dict[str, Split]) -> dict[str, Split]:
+        """Images in no split are for training, unless other images are."""
         rest = splits.pop("all")
         if "train" not in splits:
             return {"train": rest, **splits}
         for image, origin in zip(rest.paths, rest.origins, strict=True):
             self.report(Kind.LEFT_OUT, origin, f"{image.name} is in none of the splits, and is left out")
         return splits
+
+    def _by_folder(self, everything: Split) -> dict[str, Split]:
+        """Labels that name no splits take them from the images, if those all lie in folders of splits."""
+
+        def split_of(folder: Path) -> str | None:
+            return next(filter(None, map(names.split_called, self.finder.parts_of(folder))), None)
+
+        found = set(map(split_of, self.finder.claimed_folders()))
+        if None in found or len(found) < 2:
+            return {"all": everything}
+        # A missing image may be in no folder, and needs some split to be reported from.
+        homes = np.array([split_of(folder) or "train" for folder in everything.paths.folders])
+        members = {name: (homes == name)[everything.paths.folder_positions()] for name in names.SPLITS}
+        return {
+            name: everything.subset(np.flatnonzero(chosen))
+            for name, chosen in members.items()
+            if chosen.any() and self.survey.wants(name)
+        }

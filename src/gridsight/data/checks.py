@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridsight.core.arrays import Indices
+from gridsight.core.progress import progress_bar
 from gridsight.data.boxes import about_box
 from gridsight.data.dataset import Dataset, Split
 from gridsight.data.inspection import Inspection, inspect
@@ -19,7 +20,8 @@ _MANY_OBJECTS = 100
 
 def audit(dataset: Dataset) -> tuple[Dataset, dict[str, Inspection]]:
     """Decode every image of an indexed dataset, fit its boxes, and add every problem found."""
-    dataset, inspections = inspect(dataset, decoding=True)
+    with progress_bar("Checking") as progress:
+        dataset, inspections = inspect(dataset, decoding=True, progress=progress)
     found = [*_class_problems(dataset, inspections), *_similar_names(dataset), *_copies(dataset, inspections)]
     if dataset.task == "detection":
         for name, split in dataset.splits.items():

@@ -36,8 +36,10 @@ class ImageFinder:
         """The image that a label file in the folder `near` calls `written`; ValueError if several fit."""
         parent, slash, name = written.strip().replace("\\", "/").rpartition("/")
         places = self._places_of(parent + slash, near)
-        matches = next(filter(None, (self._named(place, name) for place in places)), None)
-        if not matches:
+        for place in places:
+            if matches := self._named(place, name):
+                break
+        else:
             matches = self._namesakes(name, places, near, split)
         if len(matches) > 1:
             raise ValueError(f"{quoted(written)} could be {matches[0].path} or {matches[1].path}")
@@ -45,11 +47,11 @@ class ImageFinder:
 
     def find_or_expect(self, written: str, near: Path, split: str) -> File:
         """`find`, but a missing image is given the place where it should be, to be reported from there."""
-        if "\0" in written or not names.path_parts(written):
+        if found := self.find(written, near, split):
+            return found
+        if "\0" in written or not (parts := names.path_parts(written)):
             raise ValueError(f"{quoted(written)} is not the name of an image")
-        return self.find(written, near, split) or File(
-            self._images or near, "/".join(names.path_parts(written))
-        )
+        return File((self._images or near).joinpath(*parts[:-1]), parts[-1])
 
     def claim(self, image: File) -> File:
         siblings = self._listing[image.folder].images
@@ -58,8 +60,8 @@ class ImageFinder:
         flags[bisect_left(siblings, image.name)] = True
         return image
 
-    def found_any(self) -> bool:
-        return bool(self._claimed)
+    def claimed_folders(self) -> list[Path]:
+        return list(self._claimed)
 
     def unclaimed(self) -> Iterator[File]:
         """The images that were never asked for, in folders where others were."""
@@ -72,18 +74,22 @@ class ImageFinder:
         return [folder for folder in self._image_folders_below(self._root) if folder not in self._claimed]
 
     def split_of(self, folder: Path) -> str:
-        """The split that a folder's path names, not counting the folders that hold the whole dataset."""
+        """The split that a folder's path names or mentions."""
         if folder not in self._splits:
-            top = self._images if self._images and folder.is_relative_to(self._images) else self._root
-            self._splits[folder] = names.split_among(Path(os.path.relpath(folder, top)).parts)
+            self._splits[folder] = names.split_among(self.parts_of(folder))
         return self._splits[folder]
+
+    def parts_of(self, folder: Path) -> tuple[str, ...]:
+        """A folder's path without the folders that hold the whole dataset, whose names say nothing."""
+        top = self._images if self._images and folder.is_relative_to(self._images) else self._root
+        return Path(os.path.relpath(folder, top)).parts
 
     def is_off_limits(self, folder: Path) -> bool:
         return not self._with_test and names.split_called(folder.name) == self.split_of(folder) == "test"
 
     def _places_of(self, parent: str, near: Path) -> list[Path]:
         """The existing folders that the folder part of a written path may mean, likeliest first."""
-        if (parent, near) not in self._places:
+        if (found := self._places.get((parent, near))) is None:
             if self._images:
                 mirrored = [self._images / near.relative_to(self._root)] if self._root in near.parents else []
                 bases = [*mirrored, self._images]
@@ -97,8 +103,8 @@ class ImageFinder:
             if Path(parent).is_absolute():
                 places.insert(len(places) if self._images else 0, Path(parent))
             tidied = dict.fromkeys(Path(os.path.normpath(place)) for place in places)
-            self._places[parent, near] = list(filter(os.path.isdir, tidied))
-        return self._places[parent, near]
+            found = self._places[parent, near] = list(filter(os.path.isdir, tidied))
+        return found
 
     def _named(self, folder: Path, name: str) -> list[File]:
         """The images in a folder that are called `name`, or `name` and a suffix."""

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from gridsight.core.arrays import Flags, Indices
 from gridsight.core.errors import UnreadableImage
 from gridsight.core.images import decode_file, read_header
+from gridsight.core.progress import Progress, no_progress
 from gridsight.core.threads import map_ahead
 from gridsight.data.boxes import fit_boxes
 from gridsight.data.dataset import Dataset, Split
@@ -32,7 +33,9 @@ class Inspection:
     """(images,) equal for images with the same pixels; zeros if only headers were read."""
 
 
-def inspect(dataset: Dataset, *, decoding: bool) -> tuple[Dataset, dict[str, Inspection]]:
+def inspect(
+    dataset: Dataset, *, decoding: bool, progress: Progress = no_progress
+) -> tuple[Dataset, dict[str, Inspection]]:
     """Open every image, and fit the boxes that the label files gave to what was found.
 
     Headers are enough for that. `decoding` also finds truncated files and copies. An unreadable image
@@ -40,7 +43,7 @@ def inspect(dataset: Dataset, *, decoding: bool) -> tuple[Dataset, dict[str, Ins
     """
     splits, inspections, problems = {}, {}, list(dataset.problems)
     for name, split in dataset.splits.items():
-        facts, found = _look_at(split, decoding)
+        facts, found = _look_at(name, split, decoding, progress)
         sizes, orientations, digests = facts[:, :2], facts[:, 2], facts[:, 3]
         if dataset.task == "detection":
             split, repairs = fit_boxes(split, sizes, orientations, relative=dataset.format == "yolo")
@@ -50,7 +53,7 @@ def inspect(dataset: Dataset, *, decoding: bool) -> tuple[Dataset, dict[str, Ins
     return replace(dataset, splits=splits, problems=tuple(problems)), inspections
 
 
-def _look_at(split: Split, decoding: bool) -> tuple[Indices, list[Problem]]:
+def _look_at(name: str, split: Split, decoding: bool, progress: Progress) -> tuple[Indices, list[Problem]]:
     """(images, 4) width, height, orientation and digest; zeros for an unreadable image."""
     facts, problems = np.zeros((len(split), 4), np.int64), []
     paths = iter(split.paths)
@@ -58,6 +61,7 @@ def _look_at(split: Split, decoding: bool) -> tuple[Indices, list[Problem]]:
     # Reading a header is all Python, so threads would only queue for the interpreter.
     done = (map_ahead if decoding else map)(partial(_facts_of, decoding=decoding), jobs)
     for index, outcome in enumerate(outcome for job in done for outcome in job):
+        progress((index + 1) / len(split), name)
         if isinstance(outcome, str):
             problems.append(_unreadable(split, index, outcome))
         else:

@@ -12,7 +12,6 @@ from gridsight.data.limits import MAX_NESTING
 from gridsight.data.names import tidy
 
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "system volume information"}
-_IMAGE_ENDINGS = tuple(IMAGE_SUFFIXES)
 
 
 def is_litter(name: str) -> bool:
@@ -21,7 +20,7 @@ def is_litter(name: str) -> bool:
 
 
 def is_image(name: str) -> bool:
-    return name.lower().endswith(_IMAGE_ENDINGS)
+    return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
 
 
 def image_stem(name: str) -> str:

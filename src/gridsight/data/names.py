@@ -18,8 +18,8 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def tidy(name: str) -> str:
-    """A name without its padding, and with accents composed: macOS stores them apart."""
-    return unicodedata.normalize("NFC", name.strip())
+    """A name without its invisible differences: padding, no-break spaces, accents stored apart."""
+    return unicodedata.normalize("NFC", name.strip().replace("\N{NO-BREAK SPACE}", " "))
 
 
 def folded(name: str) -> str:

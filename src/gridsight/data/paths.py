@@ -4,7 +4,6 @@ A list of `Path`s takes ten times the memory, and each forked loader worker woul
 as it touches the reference counts.
 """
 
-import os
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -44,10 +43,14 @@ class PathColumn:
 
     def __getitem__(self, index: int) -> Path:
         folder, start, end = self.spans[index].tolist()
-        return self.folders[folder] / os.fsdecode(self.names[start:end])
+        return self.folders[folder] / self.names[start:end].decode(errors="surrogatepass")
 
     def __iter__(self) -> Iterator[Path]:
         return map(self.__getitem__, range(len(self)))
+
+    def folder_positions(self) -> NDArray[np.uint32]:
+        """(N,) each path's position in `folders`."""
+        return self.spans[:, 0]
 
     def subset(self, indices: Indices) -> Self:
         return replace(self, spans=self.spans[indices])
@@ -65,7 +68,7 @@ class PathColumnBuilder:
             self._spans.extend(self._spans[-3:])
             return
         start, self._last = len(self._names), file
-        self._names += os.fsencode(file.name)
+        self._names += file.name.encode(errors="surrogatepass")  # a name on disk need not be valid text
         self._spans.extend(
             (self._folders.setdefault(file.folder, len(self._folders)), start, len(self._names))
         )

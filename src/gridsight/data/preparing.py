@@ -61,10 +61,8 @@ def training_data(path: Location, images: Location | None = None, *, seed: int) 
         if _has_labels(val := train.subset(np.flatnonzero(held))):
             train = train.subset(np.flatnonzero(~held))
         else:
-            val, note = (
-                train,
-                ": too few to hold any out, so these are the training images and scores will flatter",
-            )
+            val = train
+            note = " (too few to hold any out: these are the training images, so scores will flatter)"
 
     lines = [
         f"{dataset.source}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes",

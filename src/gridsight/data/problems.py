@@ -24,7 +24,7 @@ class Kind(Enum):
     EMPTY_BOX = "boxes with no area, left out"
     REPEATED_BOX = "boxes given twice"
     HARD_TO_DETECT = "limits of the detector"
-    CLASS_NAME = "classes with the same or nearly the same name"
+    CLASS_NAME = "doubtful class names"
     ABSENT_CLASS = "classes missing from a split"
     COPY = "copies within a split"
     CONFLICT = "copies under different classes"
@@ -48,7 +48,7 @@ class Problem(NamedTuple):
         return "error" if self.kind in _ERRORS else "warning"
 
     def __str__(self) -> str:
-        return f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}"
+        return printable(f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}")
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -70,6 +70,11 @@ class BadLabel(GridsightError):
 
     def __str__(self) -> str:
         return str(self.problem)
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a name in a file cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quoted(text: object) -> str:

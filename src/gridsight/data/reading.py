@@ -49,7 +49,8 @@ def index_dataset(path: Location, images: Location | None = None, *, with_test: 
     if not dataset.splits:
         refuse(dataset.problems, Kind.MALFORMED)
         outside_test = " outside the test split, which training never reads" if survey.skipped_test else ""
-        raise GridsightError(f"{survey.source}: labels no images{outside_test}")
+        clue = f" ({dataset.problems[0]})" if dataset.problems else ""
+        raise GridsightError(f"{survey.source}: labels no images{outside_test}{clue}")
     return dataset
 
 

@@ -33,6 +33,18 @@ def test_a_class_may_be_named_like_a_split(tmp_path, classes):
     assert labels_of(read_dataset(tmp_path)) == {f"{name}.jpg": name for name in classes}
 
 
+def test_a_class_called_test_is_doubted(tmp_path):
+    save_images(tmp_path, ["cat/a.jpg", "dog/b.jpg", "test/c.jpg"])
+    assert problems_of(tmp_path) == [("class_name", "test", 0)]
+
+
+def test_splits_may_lie_inside_the_classes(tmp_path):
+    save_images(tmp_path, ["cat/train/a.jpg", "cat/val/b.jpg", "dog/train/c.jpg"])
+    dataset = read_dataset(tmp_path)
+    assert labels_of(dataset, "train") == {"a.jpg": "cat", "c.jpg": "dog"}
+    assert labels_of(dataset, "val") == {"b.jpg": "cat"}
+
+
 def test_the_folders_of_an_unpacked_archive_are_stepped_into(tmp_path):
     inner = ["seg_train/seg_train/sea/a.jpg", "seg_train/seg_train/ice/b.jpg", "seg_test/seg_test/sea/c.jpg"]
     save_images(tmp_path / "archive", inner)

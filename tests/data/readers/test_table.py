@@ -17,7 +17,7 @@ LABELS = {"007.jpg": "golden retriever", "b.jpg": "010"}
         'Pets, by image\n\nsep=,\n,image,label,\n0,"007.jpg", "golden retriever",\n1,b.jpg,010,\n',
         "image,label\r007.jpg,golden retriever\rimage,label\rb.jpg,010\r",
         'image,label,notes\n007.jpg,golden retriever,"two\nlines"\nb.jpg,010\n',
-        "007.jpg,golden retriever\nb.jpg,010\n",
+        "007.jpg,golden\N{NO-BREAK SPACE}retriever\nb.jpg,010\n",
         "\n007.jpg,golden retriever\nb.jpg,010\n",
     ],
 )
@@ -43,6 +43,13 @@ def test_a_row_per_image(tmp_path, text):
 def test_a_row_per_box(root, text):
     dataset = read_dataset(write(root / "boxes.csv", text))
     assert (boxes_of(dataset), dataset.problems) == ({"a.jpg": [("cat", 10.5, 5, 30, 25)]}, ())
+
+
+@pytest.mark.parametrize("written", ["1,234.5", "1.234,5", "1\N{NO-BREAK SPACE}234,5", "1'234.5"])
+def test_thousands_separators_that_cannot_be_decimal_marks(tmp_path, written):
+    save_image(tmp_path / "a.jpg", (1300, 8))
+    write(tmp_path / "boxes.tsv", f"image\tlabel\tx1\ty1\tx2\ty2\na\tcat\t0\t0\t{written}\t8")
+    assert boxes_of(read_dataset(tmp_path)) == {"a.jpg": [("cat", 0, 0, 1234.5, 8)]}
 
 
 def test_the_rows_of_an_image_need_not_be_together(root):

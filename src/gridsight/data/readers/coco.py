@@ -67,7 +67,7 @@ def _add_image(image: Image, file: File, split: str, builder: DatasetBuilder) ->
         found = builder.finder.find_or_expect(image.name, file.folder, split)
     except ValueError as error:
         raise BadLabel(file.path, f"the file_name of image {quoted(image.id)}: {error}") from error
-    return builder[split].add_image(found, file, text.stated_size(str(image.width), str(image.height)))
+    return builder[split].add_image(found, file, text.stated_size(image.width, image.height))
 
 
 def _class_names(categories: list[Category], used: set[Id]) -> list[str]:

@@ -79,6 +79,8 @@ def _read_classes(builder: DatasetBuilder, parent: Path, split: str) -> None:
                 Kind.PASSED_OVER, origin.path, "holds no images, so it is not a class", split=split
             )
             continue
+        if names.split_called(name) in ("val", "test"):
+            builder.report(Kind.CLASS_NAME, origin.path, "is named like a split, but is read as a class")
         with builder.noting_faults(origin, split):
             label = builder.label(name)
             for folder, contents in listing.walk(origin.path):

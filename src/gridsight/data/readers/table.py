@@ -97,7 +97,7 @@ class _Table:
 
     def _number(self, cell: str, role: str, line: int) -> float:
         title = self.columns.titles[self.columns.at[role]]
-        self._has_decimal_comma |= "," in cell
+        self._has_decimal_comma |= text.has_decimal_comma(cell)
         if not self._doubtful_number and _POINT_MAYBE_THOUSANDS.fullmatch(cell):
             message = (
                 f"{title} is {quoted(cell)} among decimal commas: write it without a thousands separator"

@@ -14,6 +14,7 @@ NOT_UTF8 = "is not UTF-8 text: save it with the UTF-8 encoding"
 
 _MAX_COORDINATE = 1e9
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
+_GROUPED = re.compile(r"-?\d{1,3}(?:([,.])\d{3}(?!\1)[,.]\d+|([\s'])\d{3}(?:[,.]\d+)?)")
 _START_BYTES = 2**16
 
 
@@ -63,7 +64,7 @@ def number(text: str, what: str, *, comma_is_decimal: bool = False) -> float:
             f"{what} is {quoted(text)}, and its comma may mark decimals or thousands: write it without"
         )
     try:
-        value = float(text.replace(",", "."))
+        value = float(_ungrouped(text).replace(",", "."))
     except ValueError:
         value = math.nan
     if not abs(value) < _MAX_COORDINATE:
@@ -73,10 +74,20 @@ def number(text: str, what: str, *, comma_is_decimal: bool = False) -> float:
     return value
 
 
-def stated_size(width: str, height: str) -> tuple[float, float]:
+def has_decimal_comma(text: str) -> bool:
+    return text.rfind(",") > text.rfind(".")
+
+
+def _ungrouped(text: str) -> str:
+    """Without a thousands separator that cannot be a decimal mark: `1,234.5`, `1.234,5`, `1 234`."""
+    grouped = _GROUPED.fullmatch(text)
+    return text.replace(grouped[1] or grouped[2], "") if grouped else text
+
+
+def stated_size(width: str | float | None, height: str | float | None) -> tuple[float, float]:
     """Zeros unless both are numbers: the image has the last word on its size anyway."""
     try:
-        return number(width, "width"), number(height, "height")
+        return float(width or 0), float(height or 0)
     except ValueError:
         return 0, 0
 

@@ -158,7 +158,7 @@ class _Described:
         return resolve(self._config.path, entry, self._config.bases)
 
     def _add(self, split: str, image: File, written_folder: str) -> bool:
-        stem = names.folded(image_stem(image.name.rpartition("/")[2]))
+        stem = names.folded(image_stem(image.name))
         for home in self._homes_of(image.folder, written_folder):
             if name := self._by_stem[home].get(stem):
                 self._used.add(file := File(home, name))

@@ -1,1 +1,53 @@
 """Train, evaluate and run image classifiers and the R-FCN detector."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gridsight.api.catalog import models as models
+    from gridsight.api.checking import check as check
+    from gridsight.api.demo import demo as demo
+    from gridsight.api.evaluating import evaluate as evaluate
+    from gridsight.api.exporting import export as export
+    from gridsight.api.loading import load as load
+    from gridsight.api.training import train as train
+    from gridsight.core.errors import GridsightError as GridsightError
+    from gridsight.core.errors import UnreadableImage as UnreadableImage
+    from gridsight.core.results import Classification as Classification
+    from gridsight.core.results import Detections as Detections
+    from gridsight.core.results import Failure as Failure
+    from gridsight.inference.evaluation import Evaluation as Evaluation
+    from gridsight.inference.model import Model as Model
+    from gridsight.training.run_folder import Run as Run
+
+# Each name is imported when first used, so that a command pays only for what it needs.
+_HOMES = {
+    "check": "api.checking",
+    "demo": "api.demo",
+    "evaluate": "api.evaluating",
+    "export": "api.exporting",
+    "load": "api.loading",
+    "models": "api.catalog",
+    "train": "api.training",
+    "Classification": "core.results",
+    "Detections": "core.results",
+    "Evaluation": "inference.evaluation",
+    "Failure": "core.results",
+    "GridsightError": "core.errors",
+    "Model": "inference.model",
+    "Run": "training.run_folder",
+    "UnreadableImage": "core.errors",
+}
+__all__ = list(_HOMES)
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            return importlib.import_module("importlib.metadata").version(__name__)
+        if name not in _HOMES:
+            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

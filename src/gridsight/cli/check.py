@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from gridsight.cli import options
+from gridsight.core.text import printable
 
 if TYPE_CHECKING:
     from rich.table import Table
@@ -29,8 +30,6 @@ def check(data: options.Data, images: options.Images = None, as_json: options.Js
 def _show(report: "CheckReport") -> None:
     from rich.console import Console
 
-    from gridsight.data.problems import printable
-
     # The problems come first, so that the summary is what stays on the screen.
     for problem in report.problems:
         print(f"{problem.level}: {problem}")
@@ -51,8 +50,6 @@ def _class_table(report: "CheckReport") -> "Table":
     from rich import box
     from rich.table import Table
     from rich.text import Text
-
-    from gridsight.data.problems import printable
 
     table = Table(box=box.SIMPLE, show_footer=True)
     table.add_column("class", footer="total", overflow="fold")

@@ -1,7 +1,9 @@
 """Boxes and captions drawn on a picture, scaled so that they stay legible at any size."""
 
 import colorsys
+import importlib.util
 from collections.abc import Sequence
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -10,6 +12,14 @@ from gridsight.core.arrays import Floats, Indices
 Colour = tuple[int, int, int]
 
 _GOLDEN_RATIO = 0.618034
+
+
+def matplotlib_file(name: str) -> Path:
+    """One of the fonts and sample photos that matplotlib ships, found without the wait for its import."""
+    package = importlib.util.find_spec("matplotlib")
+    assert package is not None
+    assert package.origin is not None
+    return Path(package.origin).with_name("mpl-data") / name
 
 
 def class_colour(index: int) -> Colour:
@@ -45,7 +55,7 @@ class _Pen:
         self.image = image.copy()
         self._canvas = ImageDraw.Draw(self.image)
         text_height = max(11, round(max(image.size) * text_fraction))
-        self._font = ImageFont.load_default(text_height)
+        self._font = ImageFont.truetype(matplotlib_file("fonts/ttf/DejaVuSans.ttf"), text_height)
         self._margin = max(2, text_height // 6)
         self.line_height = text_height + 2 * self._margin
 

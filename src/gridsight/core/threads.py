@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -19,7 +19,7 @@ def usable_cores() -> int:
 
 def map_ahead(
     function: Callable[[Item], Value], items: Iterable[Item], *, workers: int | None = None
-) -> Iterator[Value]:
+) -> Generator[Value]:
     """Like `map`, computed on threads a few items ahead, so that memory is flat for any number of items."""
     workers = workers or min(usable_cores(), 16)
     pool = ThreadPoolExecutor(workers, thread_name_prefix="gridsight")

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gridsight.core.card import TaskName
 from gridsight.core.errors import GridsightError
 from gridsight.data import names
-from gridsight.data.dataset import Dataset, Split, Task, offsets_of
+from gridsight.data.dataset import Dataset, Split, offsets_of
 from gridsight.data.finder import ImageFinder
 from gridsight.data.paths import File, PathColumnBuilder
 from gridsight.data.problems import BadLabel, Kind, Problem, quoted
@@ -121,7 +122,7 @@ class DatasetBuilder:
             if not self.survey.may_belong_to_test(split := self.finder.split_of(folder)):
                 self.report(Kind.UNLABELLED, path, f"{reason}, and is left out", split=split)
 
-    def build(self, task: Task, format: str) -> Dataset:
+    def build(self, task: TaskName, format: str) -> Dataset:
         splits = {name: split.build() for name, split in self._splits.items() if len(split)}
         if splits and not self.finder.claimed_folders():
             raise GridsightError(

@@ -3,16 +3,16 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gridsight.core.arrays import Flags, Floats, Indices
+from gridsight.core.card import TaskName
+from gridsight.core.geometry import areas
 from gridsight.data.paths import PathColumn
 from gridsight.data.problems import Problem
-
-Task: TypeAlias = Literal["classification", "detection"]
 
 
 class Sample(NamedTuple):
@@ -67,7 +67,7 @@ class Split:
 
     def box_sides(self) -> Floats:
         """(rows,) the square root of each box's area, in pixels."""
-        return np.sqrt((self.boxes[:, 2:] - self.boxes[:, :2]).prod(axis=1))
+        return np.sqrt(areas(self.boxes))
 
     def subset(self, indices: Sequence[int] | Indices) -> Self:
         """The images at `indices`, in that order."""
@@ -101,7 +101,7 @@ class Split:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: Path
-    task: Task
+    task: TaskName
     format: str
     classes: tuple[str, ...]
     splits: dict[str, Split]

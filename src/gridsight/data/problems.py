@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from gridsight.core.errors import GridsightError
+from gridsight.core.text import printable
 
 
 class Kind(Enum):
@@ -70,11 +71,6 @@ class BadLabel(GridsightError):
 
     def __str__(self) -> str:
         return str(self.problem)
-
-
-def printable(text: str) -> str:
-    """With control characters spelled out, so that a name in a file cannot steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def quoted(text: object) -> str:

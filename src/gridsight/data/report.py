@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gridsight.data.dataset import Dataset, Split, Task
+from gridsight.core.card import TaskName
+from gridsight.data.dataset import Dataset, Split
 from gridsight.data.problems import Kind, Problem
 
 _PERCENTILES = {"min": 0, "p10": 10, "median": 50, "p90": 90, "max": 100}
@@ -48,7 +49,7 @@ class SplitReport:
 @dataclass(frozen=True)
 class CheckReport:
     source: Path
-    task: Task
+    task: TaskName
     format: str
     classes: tuple[str, ...]
     splits: dict[str, SplitReport]

@@ -1,6 +1,5 @@
 """Detections as a label file per image, for a labelling tool to start from."""
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,9 +8,8 @@ from xml.etree import ElementTree
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
 from gridsight.core.results import Detections
-from gridsight.data import names
 from gridsight.data.listing import Listing
-from gridsight.data.writers.targets import Write, boxes_only, image_of
+from gridsight.data.writers.targets import Write, boxes_only, image_of, mirrored
 
 _CLASS_LIST = "classes.txt"
 
@@ -34,21 +32,10 @@ def _writer(folder: Path, images: Sequence[Path], suffix: str, text_of: Callable
         raise GridsightError(
             f"{folder}: is not a new or empty folder, and labels are never written among others"
         )
-    targets = _targets(folder, images, suffix)
+    targets = mirrored(
+        folder, images, lambda name: name.with_suffix(suffix), {_CLASS_LIST: "the list of classes"}
+    )
     return boxes_only(folder, lambda result: _save(targets[image_of(result)], text_of(result)))
-
-
-def _targets(folder: Path, images: Sequence[Path], suffix: str) -> dict[Path, Path]:
-    """Each image's label file. Subfolders are mirrored, so that equal names in two of them do not collide."""
-    full = {image: Path(os.path.normpath(image.absolute())) for image in images}
-    top = os.path.commonpath({path.parent for path in full.values()}) if full else ""
-    targets = {image: folder / path.relative_to(top).with_suffix(suffix) for image, path in full.items()}
-    # Folded, because the folder may be on a system that ignores case.
-    owners: dict[str, object] = {names.folded(str(folder / _CLASS_LIST)): "the list of classes"}
-    for image, target in targets.items():
-        if (other := owners.setdefault(names.folded(str(target)), full[image])) != full[image]:
-            raise GridsightError(f"{target}: would be the file of both {other} and {image}: rename one")
-    return targets
 
 
 def _save(path: Path, text: str) -> None:

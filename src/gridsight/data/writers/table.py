@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gridsight.core.card import TaskName
 from gridsight.core.results import Classification, Failure, Prediction
-from gridsight.data.dataset import Task
 from gridsight.data.writers.targets import Write, image_of, results_file
 
 _COLUMNS = {
@@ -17,7 +17,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @contextmanager
-def csv_writer(path: Path, task: Task) -> Iterator[Write]:
+def csv_writer(path: Path, task: TaskName) -> Iterator[Write]:
     """A row per image with its best class, or a row per box. Every image gets at least one row."""
     headers = tuple(",".join(columns) for columns in _COLUMNS.values())
     # Without the byte order mark, Excel reads the file in the system's legacy encoding.
@@ -36,6 +36,8 @@ def _rows(result: Prediction | Failure) -> list[dict[str, object]]:
     if isinstance(result, Failure):
         return [{"error": _as_text(result.error)}]
     if isinstance(result, Classification):
+        if not len(result):  # No class reached the threshold.
+            return [{}]
         return [{"label": _as_text(str(result.labels[0])), "score": f"{result.scores[0]:.6f}"}]
     size: dict[str, object] = {"width": result.width, "height": result.height}
     rows = [

@@ -1,7 +1,7 @@
 """What the writers share."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO, TypeAlias
@@ -9,6 +9,7 @@ from typing import TextIO, TypeAlias
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
 from gridsight.core.results import Detections, Failure, Prediction
+from gridsight.data import names
 from gridsight.data.readers.text import start_of
 
 Write: TypeAlias = Callable[[Prediction | Failure], None]
@@ -18,6 +19,24 @@ def image_of(result: Prediction | Failure) -> Path:
     if not isinstance(result.source, str | os.PathLike):
         raise GridsightError("only predictions for image files can be written out, not for images in memory")
     return Path(result.source)
+
+
+def mirrored(
+    folder: Path, images: Sequence[Path], rename: Callable[[Path], Path], reserved: Mapping[str, str]
+) -> dict[Path, Path]:
+    """Each image's own file in `folder`. Subfolders are kept, so that equal names in two do not collide.
+
+    `reserved` says what else will be written there, by file name.
+    """
+    full = {image: Path(os.path.normpath(image.absolute())) for image in images}
+    top = os.path.commonpath({path.parent for path in full.values()}) if full else ""
+    targets = {image: folder / rename(path.relative_to(top)) for image, path in full.items()}
+    # Folded, because the folder may be on a system that ignores case.
+    owners: dict[str, object] = {names.folded(str(folder / name)): use for name, use in reserved.items()}
+    for image, target in targets.items():
+        if (other := owners.setdefault(names.folded(str(target)), full[image])) != full[image]:
+            raise GridsightError(f"{target}: would be the file of both {other} and {image}: rename one")
+    return targets
 
 
 def boxes_only(target: Path, write: Callable[[Detections], None]) -> Write:

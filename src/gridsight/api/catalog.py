@@ -1,0 +1,25 @@
+"""`models`: what can be named."""
+
+from dataclasses import dataclass
+
+import torch
+
+from gridsight.core.card import TaskName, task_of
+from gridsight.core.names import CATALOG, PUBLISHED
+from gridsight.networks import build
+
+
+@dataclass(frozen=True)
+class CatalogEntry:
+    name: str
+    task: TaskName
+    parameters: int
+    """In the paper's form of the network, with the paper's number of classes."""
+    published: bool
+    """Whether it can predict at once, with ImageNet weights."""
+
+
+def models() -> list[CatalogEntry]:
+    with torch.device("meta"):
+        counts = {name: sum(weights.numel() for weights in build(name).parameters()) for name in CATALOG}
+    return [CatalogEntry(name, task_of(name), count, name in PUBLISHED) for name, count in counts.items()]

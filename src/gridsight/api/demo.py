@@ -1,0 +1,49 @@
+"""`demo`: both tasks from start to finish, with no dataset."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from gridsight.api.loading import load
+from gridsight.api.training import train
+from gridsight.core.drawing import matplotlib_file
+from gridsight.core.errors import GridsightError
+from gridsight.core.results import Prediction
+from gridsight.data.scenes import draw_scenes
+from gridsight.data.writers.pictures import save_picture
+from gridsight.training.run_folder import Run, create_folder, unused_folder
+
+log = logging.getLogger("gridsight")
+
+_SCENES = {"train": 120, "val": 24}
+_SCENES_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class Demo:
+    photo: Prediction
+    run: Run
+    pictures: list[Path]
+
+
+def demo(out: str | os.PathLike[str] | None = None, *, device: str = "auto", minutes: float = 1) -> Demo:
+    """Classify a real photo, train a detector on drawn scenes for `minutes`, and leave pictures in `out`."""
+    folder = unused_folder("demo", Path()) if out is None else Path(out)
+    scenes, pictures, run_folder = (folder / name for name in ("scenes", "pictures", "detector"))
+    if taken := [path for path in (scenes, pictures, run_folder) if path.exists()]:
+        raise GridsightError(f"{taken[0]}: already exists; choose another --out, or remove it first")
+    log.info("Classifying a photo")
+    photo = load("densenet121", device=device).predict(matplotlib_file("sample_data/grace_hopper.jpg"))
+
+    log.info("Drawing scenes, and training a detector on them")
+    create_folder(scenes)
+    draw_scenes(scenes, _SCENES)
+    run = train(scenes, minutes=minutes, out=run_folder, device=device)
+    found = load(run.model_path, device=device).predict(sorted((scenes / "val").iterdir())[:_SCENES_SHOWN])
+
+    drawn = {pictures / "photo.jpg": photo}
+    drawn.update((pictures / f"scene-{number}.png", result) for number, result in enumerate(found, start=1))
+    for path, result in drawn.items():
+        save_picture(result.draw(), path)
+    return Demo(photo, run, list(drawn))

@@ -1,0 +1,22 @@
+"""`export`: a model as one ONNX file."""
+
+import os
+import shutil
+from pathlib import Path
+
+from gridsight.artifacts.export_cache import cached_export
+from gridsight.artifacts.locating import locate
+from gridsight.artifacts.model_file import EXPORT_SUFFIX
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import replacing
+
+
+def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
+    """Write `model` to `out` in standard ONNX operators, with its card in the metadata."""
+    path = Path(out)
+    if path.suffix.lower() != EXPORT_SUFFIX:
+        raise GridsightError(f"{path}: an export's name must end in {EXPORT_SUFFIX}")
+    source = cached_export(locate(model))
+    with replacing(path) as scratch:
+        shutil.copyfile(source, scratch)
+    return path

@@ -1,0 +1,68 @@
+"""`load`: any model, on the engine that suits this machine."""
+
+import ctypes
+import os
+import sys
+from typing import get_args
+
+from gridsight.artifacts.export_cache import cache_entry, cached_export
+from gridsight.artifacts.locating import locate
+from gridsight.artifacts.model_file import StoredModel
+from gridsight.core.errors import GridsightError
+from gridsight.inference.engines import Engine, EngineName, Precision
+from gridsight.inference.model import Model
+
+
+def load(
+    model: str | os.PathLike[str],
+    *,
+    device: str = "auto",
+    engine: EngineName = "auto",
+    precision: Precision = "auto",
+) -> Model:
+    """Open a catalog name, a Hugging Face id, a model file, a run folder or an exported `.onnx`.
+
+    By default PyTorch runs it on a CUDA GPU if there is one, and OpenVINO on the CPU if not, in bf16 where
+    that is native.
+    """
+    for value, choices in ((engine, get_args(EngineName)), (precision, get_args(Precision))):
+        if value not in choices:
+            raise GridsightError(f"{value}: choose from {', '.join(choices)}")
+    stored = locate(model)
+    return Model(stored.card, _open_engine(stored, device, engine, precision))
+
+
+def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision: Precision) -> Engine:
+    wants_accelerator = device not in ("auto", "cpu")
+    if engine == "auto":
+        on_gpu = wants_accelerator or (device == "auto" and not stored.is_export and _cuda_is_usable())
+        engine = "torch" if on_gpu else "openvino"
+    if engine == "torch":
+        from gridsight.artifacts.hardware import Hardware
+        from gridsight.artifacts.torch_engine import TorchEngine
+        from gridsight.artifacts.weights import load_graph
+
+        hardware = Hardware.choose(device, precision)
+        return TorchEngine(load_graph(stored), hardware)
+    if wants_accelerator:
+        raise GridsightError(f"{device}: the {engine} engine runs on the CPU only")
+    if engine == "onnxruntime":
+        from gridsight.inference.engines.onnxruntime import OnnxRuntimeEngine
+
+        return OnnxRuntimeEngine(cached_export(stored))
+    from gridsight.inference.engines.openvino import OpenVinoEngine
+
+    return OpenVinoEngine(cached_export(stored), precision, cache_entry(stored))
+
+
+def _cuda_is_usable() -> bool:
+    """Asks the driver first: importing torch only to hear that there is no GPU would take seconds."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    if driver.cuInit(0) != 0:
+        return False
+    import torch
+
+    return torch.cuda.is_available()

@@ -1,0 +1,79 @@
+"""Bare torchvision and timm checkpoints, which have weights but no card, as a start for training."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+from gridsight.artifacts.foreign import translate
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.locating import CHECKPOINT_SUFFIXES
+from gridsight.artifacts.model_file import safetensors_metadata
+from gridsight.artifacts.weights import filled, first_difference
+from gridsight.core.card import METADATA_KEY, Card, Category, Provenance
+from gridsight.core.errors import GridsightError
+from gridsight.core.names import PUBLISHED
+from gridsight.core.resizing import CentreCrop
+from gridsight.networks import Classifier, build
+
+
+def is_bare_checkpoint(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    if not path.is_file() or suffix not in (*CHECKPOINT_SUFFIXES, ".safetensors"):
+        return False
+    return suffix in CHECKPOINT_SUFFIXES or METADATA_KEY not in safetensors_metadata(path)
+
+
+def load_checkpoint(path: Path) -> Graph:
+    """The catalog network that the file fits exactly, with ImageNet's preprocessing and numbered classes."""
+    theirs = _read_tensors(path)
+    for architecture in PUBLISHED:
+        with torch.device("meta"):
+            network = build(architecture)
+            assert isinstance(network, Classifier)
+            tensors = translate(theirs, architecture, network)
+            classes = len(tensors.get("output.bias", ()))
+            if not classes:
+                continue
+            network.output = torch.nn.Linear(network.output.in_features, classes)
+        if not first_difference(network, tensors):
+            card = Card(
+                architecture=architecture,
+                classes=tuple(Category(str(index)) for index in range(classes)),
+                resize=CentreCrop(224, 256),
+                provenance=Provenance(weights=path.name),
+            )
+            return Graph(filled(network, tensors), card).eval()
+    raise GridsightError(
+        f"{path}: its tensors fit none of torchvision's or timm's VGGs, DenseNets and ResNets"
+    )
+
+
+def _read_tensors(path: Path) -> dict[str, Tensor]:
+    if path.suffix.lower() not in CHECKPOINT_SUFFIXES:
+        return load_file(path)
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        KeyError,
+        IndexError,
+        ValueError,
+    ) as error:
+        raise GridsightError(
+            f"{path}: is not a checkpoint of plain tensors; save one with torch.save(model.state_dict(), ...)"
+        ) from error
+    # Training scripts keep the weights beside their optimiser's state, under one of these names.
+    for key in ("state_dict", "model_state_dict", "model"):
+        if isinstance(content, dict) and key in content:
+            content = content[key]
+    if not isinstance(content, dict) or not all(
+        isinstance(name, str) and isinstance(value, Tensor) for name, value in content.items()
+    ):
+        raise GridsightError(f"{path}: holds no state dict")
+    return content

@@ -1,0 +1,58 @@
+"""Where PyTorch computes, and in which precision."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Self, TypeVar
+
+import torch
+from torch import nn
+
+from gridsight.core.errors import GridsightError
+from gridsight.inference.engines import Precision
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: Precision = "auto") -> Self:
+        """`device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. bf16 is used only where it is native."""
+        chosen = _device(device)
+        return cls(chosen, precision == "auto" and _has_native_bf16(chosen))
+
+    def __str__(self) -> str:
+        name = (
+            torch.cuda.get_device_name(self.device)
+            if self.device.type == "cuda"
+            else self.device.type.upper()
+        )
+        return f"{name} in {'bf16' if self.bf16 else 'float32'}"
+
+    def place(self, module: Module) -> Module:
+        return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+
+def _device(name: str) -> torch.device:
+    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if torch.backends.mps.is_available():
+        present.append("mps")
+    if name == "auto":
+        name = present[1] if len(present) > 1 else "cpu"
+    wanted = "cuda:0" if name == "cuda" else name
+    if wanted not in present:
+        raise GridsightError(f"{name}: no such device here; choose from {', '.join(present)}")
+    return torch.device(wanted)
+
+
+def _has_native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))

@@ -1,0 +1,56 @@
+"""From whatever a user calls a model to the model on disk."""
+
+import os
+import re
+from pathlib import Path
+
+from gridsight.artifacts.model_file import (
+    EXPORT_SUFFIX,
+    MODEL_FILE,
+    StoredModel,
+    read_export,
+    read_model_file,
+)
+from gridsight.artifacts.published import from_hub
+from gridsight.core.errors import GridsightError
+from gridsight.core.names import PUBLISHED, in_catalog, require_in_catalog
+
+CHECKPOINT_SUFFIXES = (".pth", ".pt", ".bin")
+_FILE_SUFFIXES = (".safetensors", EXPORT_SUFFIX, *CHECKPOINT_SUFFIXES)
+_DEFAULT_TAG = "tv_in1k"
+
+
+def locate(model: str | os.PathLike[str]) -> StoredModel:
+    """Find a catalog name, a Hugging Face id, a model file, a run folder or an export."""
+    text, path = os.fspath(model), Path(model).expanduser()
+    if (path / MODEL_FILE).is_file():
+        return read_model_file(path / MODEL_FILE)
+    if path.is_file():
+        if path.suffix.lower() in CHECKPOINT_SUFFIXES:
+            raise GridsightError(
+                f"{path}: names no classes or preprocessing; start from it with `train --weights`"
+            )
+        return read_export(path) if path.suffix.lower() == EXPORT_SUFFIX else read_model_file(path)
+    if isinstance(model, str) and not text.lower().endswith(_FILE_SUFFIXES):
+        name, _, tag = text.partition(".")
+        if re.fullmatch(r"\w[\w.-]*", text) and (in_catalog(name) or not path.exists()):
+            return _from_catalog(name, tag or _DEFAULT_TAG)
+        # A mistyped path must not be sent to the hub, and `runs/name` has the form of an id.
+        if (
+            re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)
+            and not path.parent.exists()
+            and path.parts[0] != "runs"
+        ):
+            return from_hub(text)
+    raise GridsightError(
+        f"{text}: holds no {MODEL_FILE}" if path.is_dir() else f"{text}: no such file or folder"
+    )
+
+
+def _from_catalog(name: str, tag: str) -> StoredModel:
+    require_in_catalog(name)
+    if name not in PUBLISHED:
+        raise GridsightError(
+            f"{name}: has no published weights; train it with `gridsight train DATA --model {name}`"
+        )
+    return from_hub(f"timm/{name}.{tag}")

@@ -1,0 +1,53 @@
+"""Reading the card of a model file or an export, which needs no torch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
+
+from gridsight.core.card import Card
+from gridsight.core.errors import GridsightError
+
+MODEL_FILE = "model.safetensors"
+EXPORT_SUFFIX = ".onnx"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    """A model on disk whose weights have not been loaded."""
+
+    path: Path
+    card: Card
+    name: str
+    """A hub id or a file's name without its folder: safe to put in another model's card."""
+    foreign: bool = False
+    """Its tensors have timm's names, not ours."""
+
+    @property
+    def is_export(self) -> bool:
+        return self.path.suffix.lower() == EXPORT_SUFFIX
+
+
+def read_model_file(path: Path, name: str | None = None) -> StoredModel:
+    return StoredModel(path, Card.from_metadata(safetensors_metadata(path), path), name or path.name)
+
+
+def safetensors_metadata(path: Path) -> dict[str, str]:
+    try:
+        with safe_open(path, framework="numpy") as file:
+            return file.metadata() or {}
+    except (SafetensorError, OSError) as error:
+        raise GridsightError(f"{path}: is not a model file, or is damaged ({error})") from error
+
+
+def read_export(path: Path) -> StoredModel:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        entries = onnx.load(path, format="protobuf", load_external_data=False).metadata_props
+    except (DecodeError, OSError) as error:
+        raise GridsightError(f"{path}: is not an ONNX file, or is damaged") from error
+    return StoredModel(
+        path, Card.from_metadata({entry.key: entry.value for entry in entries}, path), path.name
+    )

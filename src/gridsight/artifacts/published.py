@@ -1,0 +1,125 @@
+"""Weights on Hugging Face: timm's ImageNet networks, and gridsight model files that people have uploaded."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import resources
+from pathlib import Path
+
+import msgspec
+
+from gridsight.artifacts.model_file import MODEL_FILE, StoredModel, read_model_file
+from gridsight.core.card import Card, Category, Normalisation, Provenance
+from gridsight.core.errors import GridsightError
+from gridsight.core.names import PUBLISHED
+from gridsight.core.resizing import CentreCrop, Interpolation
+from gridsight.core.telemetry import silent_hub
+
+log = logging.getLogger("gridsight")
+
+
+class _Stopwatch(threading.local):
+    seconds = 0.0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.seconds += time.monotonic() - started
+
+
+_download_clock = _Stopwatch()
+
+
+def seconds_spent_downloading() -> float:
+    """This thread's total so far, which a time budget does not count."""
+    return _download_clock.seconds
+
+
+class _TimmPreprocessing(msgspec.Struct):
+    input_size: tuple[int, int, int]
+    interpolation: Interpolation
+    crop_pct: float
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class _TimmConfig(msgspec.Struct):
+    architecture: str
+    num_classes: int
+    pretrained_cfg: _TimmPreprocessing
+    label_names: list[str] | None = None
+
+
+def imagenet_classes() -> tuple[Category, ...]:
+    """ImageNet's 1,000 classes in output order, each with its WordNet id and first WordNet name."""
+    table = resources.files(__package__).joinpath("imagenet_classes.tsv").read_text("utf-8")
+    return tuple(
+        Category(name, wordnet_id) for wordnet_id, name in (row.split("\t") for row in table.splitlines())
+    )
+
+
+def from_hub(repository: str) -> StoredModel:
+    """The model in a Hugging Face repository. Once downloaded, it opens without the network."""
+    config = _fetch(repository, "config.json")
+    # Read first, so that a network we cannot run is refused before its weights are downloaded.
+    card = _timm_card(repository, config) if config else None
+    weights = _fetch(repository, MODEL_FILE)
+    if weights is None:
+        raise GridsightError(f"{repository}: has no {MODEL_FILE} on Hugging Face")
+    return (
+        StoredModel(weights, card, repository, foreign=True) if card else read_model_file(weights, repository)
+    )
+
+
+def _timm_card(repository: str, config_file: Path) -> Card:
+    try:
+        config = msgspec.json.decode(config_file.read_bytes(), type=_TimmConfig)
+    except msgspec.DecodeError as error:
+        raise GridsightError(f"{repository}: is not a timm or gridsight model ({error})") from error
+    if config.architecture not in PUBLISHED:
+        raise GridsightError(f"{repository}: is a {config.architecture}, which gridsight does not implement")
+    if config.label_names:
+        classes = tuple(Category(name) for name in config.label_names)
+    elif config.num_classes == 1000:
+        classes = imagenet_classes()
+    else:
+        classes = tuple(Category(str(index)) for index in range(config.num_classes))
+    if not classes or len(set(classes)) != config.num_classes:
+        raise GridsightError(f"{repository}: does not give each of its classes a name of its own")
+    wanted = config.pretrained_cfg
+    size = wanted.input_size[-1]
+    return Card(
+        architecture=config.architecture,
+        classes=classes,
+        resize=CentreCrop(size, int(size / wanted.crop_pct), wanted.interpolation),
+        normalisation=Normalisation(wanted.mean, wanted.std),
+        provenance=Provenance(weights=repository),
+    )
+
+
+def _fetch(repository: str, name: str) -> Path | None:
+    """A file's place in Hugging Face's cache, downloaded if need be; None if the repository lacks it."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    cached = try_to_load_from_cache(repository, name)
+    if cached is not None:
+        return Path(cached) if isinstance(cached, str) else None
+    if name == MODEL_FILE:
+        log.info("Downloading %s from Hugging Face", repository)
+    try:
+        with silent_hub(), _download_clock.running():
+            return Path(hf_hub_download(repository, name))
+    except errors.RemoteEntryNotFoundError:
+        return None
+    except errors.RepositoryNotFoundError as error:
+        raise GridsightError(
+            f"{repository}: no such file, and no such public model on Hugging Face"
+        ) from error
+    except Exception as error:  # The client lets each transport's own errors through.
+        cause = str(error.__cause__ or error).strip().split("\n")[0] or type(error).__name__
+        raise GridsightError(f"{repository}: cannot be downloaded from Hugging Face ({cause})") from error

@@ -1,0 +1,49 @@
+"""The command line: arguments, printing and exit codes. Commands import what they need when they run."""
+
+import logging
+import sys
+import warnings
+
+import typer
+
+from gridsight.cli.check import check
+from gridsight.cli.demo import demo
+from gridsight.cli.evaluate import evaluate
+from gridsight.cli.export import export
+from gridsight.cli.models import models
+from gridsight.cli.predict import predict
+from gridsight.cli.train import train
+from gridsight.core.errors import GridsightError
+from gridsight.core.text import printable
+
+app = typer.Typer(
+    help="Train, evaluate and run image classifiers and detectors on your own labelled images.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (demo, models, check, train, predict, export):
+    app.command()(command)
+app.command("eval")(evaluate)
+
+
+class _ToStderr(logging.Handler):
+    """Looks the stream up each time, because a live progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + "\n".join(map(printable, record.getMessage().split("\n"))), file=sys.stderr)
+
+
+def main() -> None:
+    log = logging.getLogger("gridsight")
+    log.handlers, log.propagate = [_ToStderr()], False
+    log.setLevel(logging.INFO)
+    # Pillow warns from half of the pixel limit that we state and enforce.
+    warnings.filterwarnings("ignore", "Image size .* exceeds limit")
+    try:
+        app(prog_name="gridsight")
+    except GridsightError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,50 @@
+"""A network described as plain data: all that is needed to build it again around its weights."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Positive = Annotated[float, Meta(gt=0)]
+Count = Annotated[int, Meta(ge=1)]
+
+DETECTOR_PREFIX = "rfcn_"
+MOST_REGIONS = 10_000
+
+PAPER_ANCHORS = tuple(
+    (float(width * scale), float(height * scale))
+    for width, height in ((23, 12), (16, 16), (11, 22))
+    for scale in (8, 16, 32)
+)
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """An immutable, typed value that is checked when it is read from a file or the command line."""
+
+
+class DetectorSettings(Settings, frozen=True, kw_only=True):
+    """The shape of an R-FCN and how it picks its answers. The defaults are the paper's."""
+
+    neck: Literal["dilated", "pyramid"] = "dilated"
+    """`dilated`: the last stage, kept at stride 16. `pyramid`: the last three, merged down to stride 8."""
+    width: Annotated[int, Meta(ge=1, le=4096)] = 1024
+    """Channels that the position-sensitive convolutions read."""
+    bins: Annotated[int, Meta(ge=1, le=15)] = 7
+    """k: a region is pooled in k by k bins."""
+    coverage: Literal["cells", "exact"] = "cells"
+    """`cells`: a bin averages every cell that it touches, as in Caffe. `exact`: weighted by area covered."""
+    anchors: Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1)] = PAPER_ANCHORS
+    """Widths and heights in pixels, on the finest proposal map; they grow with a coarser map's stride."""
+    proposal_width: Annotated[int, Meta(ge=1, le=4096)] = 512
+    candidates_per_proposal: Count = 20
+    """How many of the best anchors go into proposal NMS, for each proposal wanted from it."""
+    proposal_nms: Fraction = 0.7
+    proposals: Annotated[int, Meta(ge=1, le=MOST_REGIONS)] = 300
+    passes: Annotated[int, Meta(ge=1, le=4)] = 1
+    """How often regions are pooled and moved. Each pass reads the same maps, so it is nearly free."""
+    objectness_weight: Fraction = 0.0
+    """The share of a detection's score, as a geometric mean, that comes from the proposal network."""
+    nms: Fraction = 0.3
+    detections: Annotated[int, Meta(ge=1, le=MOST_REGIONS)] = 300
+    """The most objects reported for one image."""

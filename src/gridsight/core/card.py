@@ -1,0 +1,107 @@
+"""The model card: everything about a model but its weights. Model files and exports both carry it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, Self, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from gridsight.core.architecture import DETECTOR_PREFIX, Count, DetectorSettings, Fraction, Positive, Settings
+from gridsight.core.errors import GridsightError
+from gridsight.core.resizing import Resize
+
+FORMAT_VERSION = 1
+METADATA_KEY = "gridsight"
+
+TaskName: TypeAlias = Literal["classification", "detection"]
+
+
+def task_of(architecture: str) -> TaskName:
+    return "detection" if architecture.startswith(DETECTOR_PREFIX) else "classification"
+
+
+class Category(Settings, frozen=True, omit_defaults=True):
+    """One class. A dataset's labels may use its name or its id."""
+
+    name: str
+    id: str | None = None
+
+
+class Normalisation(Settings, frozen=True):
+    """What is subtracted from RGB values in 0 to 1, and what they are then divided by."""
+
+    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
+    std: tuple[Positive, Positive, Positive] = (0.229, 0.224, 0.225)
+
+
+class Provenance(Settings, frozen=True, omit_defaults=True):
+    """Where the weights came from. Sources are given by name, never by path."""
+
+    weights: str | None = None
+    dataset: str | None = None
+    seed: int | None = None
+    steps: int | None = None
+    validation: dict[str, float] = msgspec.field(default_factory=dict)
+
+
+class Card(Settings, frozen=True, kw_only=True):
+    format: int = FORMAT_VERSION
+    architecture: str
+    """A catalog name."""
+    detector: DetectorSettings | None = None
+    classes: Annotated[tuple[Category, ...], Meta(min_length=1)]
+    """In the order of the network's outputs."""
+    resize: Resize
+    normalisation: Normalisation = Normalisation()
+    thresholds: tuple[Fraction, ...] = ()
+    """A detector's lowest score worth reporting, for each class."""
+    tile: Count | None = None
+    """The short side of a detector's typical training image: the default tile for large images."""
+    provenance: Provenance = Provenance()
+
+    def __post_init__(self) -> None:
+        detects = self.task == "detection"
+        if detects != (self.detector is not None):
+            raise ValueError(f"detector settings do not fit the architecture {self.architecture}")
+        if len(self.thresholds) != (len(self.classes) if detects else 0):
+            raise ValueError("a detector has one threshold per class, and a classifier has none")
+        if len(set(self.names)) != len(self.classes):
+            raise ValueError("class names are not unique")
+
+    @property
+    def task(self) -> TaskName:
+        return task_of(self.architecture)
+
+    @property
+    def names(self) -> list[str]:
+        return [category.name for category in self.classes]
+
+    def class_indices(self) -> dict[str, int]:
+        """Each class's position, under its name and under its id."""
+        by_id = {category.id: index for index, category in enumerate(self.classes) if category.id}
+        return by_id | {name: index for index, name in enumerate(self.names)}
+
+    def to_metadata(self) -> dict[str, str]:
+        """The entry for a safetensors header or an ONNX model's metadata."""
+        return {METADATA_KEY: msgspec.json.encode(self).decode()}
+
+    @classmethod
+    def from_metadata(cls, metadata: Mapping[str, str], file: Path) -> Self:
+        if METADATA_KEY not in metadata:
+            raise GridsightError(f"{file}: holds no model card, so it was not written by gridsight")
+        try:
+            # The version is read alone first: a newer card may have fields that this one would reject.
+            version = msgspec.json.decode(metadata[METADATA_KEY], type=_Versioned).format
+            if version > FORMAT_VERSION:
+                raise GridsightError(
+                    f"{file}: has format {version}, newer than this release's {FORMAT_VERSION}; "
+                    "upgrade gridsight"
+                )
+            return msgspec.json.decode(metadata[METADATA_KEY], type=cls)
+        except msgspec.DecodeError as error:
+            raise GridsightError(f"{file}: its model card is damaged ({error})") from error
+
+
+class _Versioned(msgspec.Struct):
+    format: int

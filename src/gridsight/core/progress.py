@@ -1,0 +1,45 @@
+"""How long work tells its caller where it is, and how that is shown on stderr."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+Progress: TypeAlias = Callable[[float, str], None]
+"""Called with the fraction done and a short note on how it is going."""
+
+_SECONDS_BETWEEN_LINES = 15
+
+
+def no_progress(done: float, note: str) -> None:
+    """For callers that show nothing."""
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Progress]:
+    """A live bar on a terminal or in a notebook; in a log, a plain line now and then."""
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        last_line = time.monotonic()
+
+        def print_line(done: float, note: str) -> None:
+            nonlocal last_line
+            if time.monotonic() - last_line >= _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                console.out(f"{title} {done:.0%}  {note}", highlight=False)
+
+        yield print_line
+        return
+    columns = (
+        title,
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("{task.description}", markup=False),
+    )
+    with bars.Progress(*columns, console=console, transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda done, note: bar.update(task, completed=done, description=note)

@@ -1,0 +1,45 @@
+"""Predictions drawn on copies of their images."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from PIL import Image, PngImagePlugin
+
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import replacing
+from gridsight.core.results import Failure, Prediction
+from gridsight.data.readers.text import start_of
+from gridsight.data.writers.targets import Write, image_of, mirrored
+
+_MARK = "drawn by gridsight"
+"""A comment in each picture's header, by which a later run knows that it may replace the file."""
+
+
+@contextmanager
+def picture_writer(folder: Path, images: Sequence[Path]) -> Iterator[Write]:
+    """A JPEG or PNG for each of `images`, under its own name. Only earlier drawings are ever replaced."""
+    targets = mirrored(folder, images, _picture_name, {})
+    for target in targets.values():
+        if target.exists() and not (target.is_file() and _MARK.encode() in start_of(target)):
+            raise GridsightError(f"{target}: exists and was not drawn by gridsight, so it is not replaced")
+
+    def write(result: Prediction | Failure) -> None:
+        if not isinstance(result, Failure):
+            save_picture(result.draw(), targets[image_of(result)])
+
+    yield write
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Comment", _MARK)
+    # Each format takes the options that it knows. A colour profile would push the mark out of the header.
+    with replacing(path) as scratch:
+        picture.save(scratch, quality=92, comment=_MARK, pnginfo=text, compress_level=1, icc_profile=None)
+
+
+def _picture_name(image: Path) -> Path:
+    return (
+        image if image.suffix.lower() in (".jpg", ".jpeg", ".png") else image.with_name(f"{image.name}.jpg")
+    )

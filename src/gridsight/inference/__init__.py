@@ -1,0 +1,1 @@
+"""From images to answers and scores, on any engine, without torch."""

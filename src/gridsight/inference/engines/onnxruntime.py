@@ -1,0 +1,24 @@
+"""ONNX Runtime on the CPU, in float32: the reference for how an export behaves elsewhere."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gridsight.core.arrays import Pixels
+from gridsight.core.telemetry import import_onnxruntime
+from gridsight.core.threads import usable_cores
+from gridsight.inference.engines import Outputs
+
+ort = import_onnxruntime()
+
+
+class OnnxRuntimeEngine:
+    name = "onnxruntime"
+
+    def __init__(self, export: Path) -> None:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = usable_cores()
+        self._session = ort.InferenceSession(export, options, providers=["CPUExecutionProvider"])
+
+    def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
+        for pixels in images:
+            yield tuple(output[0] for output in self._session.run(None, {"pixels": pixels[None]}))

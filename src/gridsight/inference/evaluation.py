@@ -1,0 +1,80 @@
+"""Scoring a model on a split. `eval` and validation during training are both this."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from gridsight.core.arrays import Indices
+from gridsight.core.card import Card, TaskName
+from gridsight.core.errors import GridsightError, UnreadableImage, suggestion
+from gridsight.core.progress import Progress, no_progress
+from gridsight.core.results import Detections, Failure, Prediction
+from gridsight.data import Dataset, Split
+from gridsight.inference.model import Model
+from gridsight.metrics.classification import score_classification
+from gridsight.metrics.scores import Found, Scores, Truth
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    task: TaskName
+    split: str
+    images: int
+    metrics: dict[str, float]
+    """`top1` and `top5`; or COCO's `ap`, `ap50` and `ap75`, and VOC's `voc07` and `voc`."""
+    per_class: dict[str, dict[str, float | None]]
+    """By the model's class names. The metrics of a class that the split lacks are None."""
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def evaluate_split(
+    model: Model, dataset: Dataset, split: Split, name: str, progress: Progress = no_progress
+) -> Evaluation:
+    """Score `split`, whose labels index `dataset.classes`, over the whole precision-recall curve."""
+    card = model.card
+    if dataset.task != card.task:
+        raise GridsightError(
+            f"{dataset.source}: is labelled for {dataset.task}, but the model does {card.task}"
+        )
+    to_model = _match_classes(card, dataset, split)
+    predictions = _predictions(model, split, progress)
+    if card.task == "classification":
+        ranked = np.stack([prediction.indices for prediction in predictions])
+        scores = score_classification(ranked, to_model[split.labels], len(card.classes))
+    else:
+        truths = [Truth(sample.boxes, to_model[sample.labels], sample.ignored) for sample in split]
+        if all(truth.ignored.all() for truth in truths):
+            raise GridsightError(f"{dataset.source}: the {name} split has no boxes to score against")
+        scores = _score_detections(truths, predictions, len(card.classes))
+    per_class = dict(zip(card.names, scores.per_class, strict=True))
+    return Evaluation(card.task, name, len(split), scores.overall, per_class)
+
+
+def _score_detections(truths: Sequence[Truth], predictions: Iterator[Prediction], classes: int) -> Scores:
+    from gridsight.metrics.detection import score_detection  # Its scorer is slow to import.
+
+    founds = [Found(p.boxes, p.indices, p.scores) for p in predictions if isinstance(p, Detections)]
+    return score_detection(truths, founds, classes)
+
+
+def _predictions(model: Model, split: Split, progress: Progress) -> Iterator[Prediction]:
+    for done, result in enumerate(model.stream((sample.path for sample in split), threshold=0), start=1):
+        if isinstance(result, Failure):
+            raise UnreadableImage(f"{result.error}; a score without this image would mislead")
+        progress(done / len(split), f"{done}/{len(split)} images")
+        yield result
+
+
+def _match_classes(card: Card, dataset: Dataset, split: Split) -> Indices:
+    """The model's index for each of the dataset's classes, found by name or id."""
+    known = card.class_indices()
+    for label in np.unique(split.labels):
+        if (name := dataset.classes[label]) not in known:
+            raise GridsightError(
+                f"{dataset.source}: has the class '{name}', which the model lacks.{suggestion(name, known)}"
+            )
+    return np.array([known.get(name, -1) for name in dataset.classes], dtype=np.int64)

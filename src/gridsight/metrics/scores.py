@@ -1,0 +1,31 @@
+"""What goes into the detection metrics, and what comes out of every metric."""
+
+from typing import NamedTuple
+
+from gridsight.core.arrays import Flags, Floats, Indices
+
+
+class Truth(NamedTuple):
+    """The labelled objects of one image."""
+
+    boxes: Floats
+    """(N, 4) corners in pixels."""
+    labels: Indices
+    ignored: Flags
+    """Crowd and `difficult` boxes: finding one is no hit, and no false alarm."""
+
+
+class Found(NamedTuple):
+    """The detections in one image."""
+
+    boxes: Floats
+    labels: Indices
+    scores: Floats
+
+
+class Scores(NamedTuple):
+    """Fractions from 0 to 1, by metric name."""
+
+    overall: dict[str, float]
+    per_class: list[dict[str, float | None]]
+    """One entry per class, with its number of examples; a metric is None where there are none."""

@@ -1,0 +1,1 @@
+"""One loop, and the two tasks that feed it."""

@@ -1,0 +1,1 @@
+"""The detection task: what a step sees, and what the two stages of R-FCN are taught."""

@@ -1,0 +1,79 @@
+"""Where a run starts: which architecture, from which weights, and how those weights carry over."""
+
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from gridsight.artifacts.checkpoints import is_bare_checkpoint, load_checkpoint
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.locating import locate
+from gridsight.artifacts.weights import load_graph
+from gridsight.core.architecture import DETECTOR_PREFIX
+from gridsight.core.card import Card, TaskName, task_of
+from gridsight.core.errors import GridsightError
+from gridsight.core.names import PUBLISHED, require_in_catalog
+from gridsight.networks import Network, build
+
+log = logging.getLogger("gridsight")
+
+DEFAULT_MODELS: dict[TaskName, str] = {"classification": "densenet121", "detection": "rfcn_resnet18"}
+
+
+@dataclass(frozen=True)
+class Start:
+    architecture: str
+    weights: Graph | None
+    """None to start from scratch."""
+    weights_name: str | None
+
+    @property
+    def card(self) -> Card | None:
+        return self.weights.card if self.weights else None
+
+    def network_for(self, card: Card) -> Network:
+        """A network for `card` with every starting weight that still means the same thing in it."""
+        network = build(card.architecture, len(card.classes), detector=card.detector)
+        if self.weights is None:
+            return network
+        slots, source = network.state_dict(), self.weights.card
+        known = source.class_indices()
+        # A detector's score maps begin with the background's.
+        first = int(source.task == "detection")
+        for name, tensor in self.weights.network.state_dict().items():
+            if name.startswith(("output.", "score_maps.")):
+                # A trained class among untrained ones would win every image, so all carry over or none.
+                if not known.keys() >= set(card.names):
+                    continue
+                rows = [*range(first), *(first + known[label] for label in card.names)]
+                tensor = tensor.unflatten(0, (first + len(source.classes), -1))[rows].flatten(0, 1)
+            if name in slots and slots[name].shape == tensor.shape:
+                slots[name].copy_(tensor)
+        return network
+
+
+def choose_start(task: TaskName, model: str | None, weights: str | os.PathLike[str] | None) -> Start:
+    """`model` is a catalog name with an optional `.tag`. `weights` is a model, a checkpoint or `none`."""
+    architecture, dot, tag = (model or DEFAULT_MODELS[task]).partition(".")
+    require_in_catalog(architecture)
+    backbone = architecture.removeprefix(DETECTOR_PREFIX)
+    prefix = DETECTOR_PREFIX if task == "detection" else ""
+    if task_of(architecture) != task:
+        raise GridsightError(
+            f"{architecture}: the data is labelled for {task}, which needs {prefix}{backbone}"
+        )
+    if weights == "none":
+        return Start(architecture, None, None)
+    if weights is None and backbone not in PUBLISHED:
+        log.info("%s has no published weights, so it is trained from scratch", backbone)
+        return Start(architecture, None, None)
+    if weights is not None and is_bare_checkpoint(Path(weights)):
+        graph, name = load_checkpoint(Path(weights)), Path(weights).name
+    else:
+        stored = locate(weights or backbone + dot + tag)
+        graph, name = load_graph(stored), stored.name
+    theirs = graph.card.architecture.removeprefix(DETECTOR_PREFIX)
+    if model is not None and theirs != backbone:
+        raise GridsightError(f"{name}: holds a {theirs}, not the {backbone} that was asked for")
+    require_in_catalog(prefix + theirs)
+    return Start(prefix + theirs, graph, name)

@@ -31,3 +31,38 @@ def pytest_runtest_setup(item):
 
         if not torch.cuda.is_available():
             pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small detection dataset of drawn shapes."""
+    from gridsight.data.scenes import draw_scenes
+
+    folder = tmp_path_factory.mktemp("data") / "scenes"
+    draw_scenes(folder, {"train": 40, "val": 10})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def colours(tmp_path_factory):
+    """A classification dataset, with no splits, that anything can learn."""
+    from tests.helpers import write_colours
+
+    return write_colours(tmp_path_factory.mktemp("data") / "colours")
+
+
+@pytest.fixture(scope="session")
+def detector(scenes, tmp_path_factory):
+    """The run of a detector trained with the defaults, for just long enough to find the shapes."""
+    import gridsight
+
+    return gridsight.train(scenes, epochs=20, out=tmp_path_factory.mktemp("detector"), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def classifier(colours, tmp_path_factory):
+    """The run of a tiny DenseNet trained from scratch."""
+    import gridsight
+
+    out = tmp_path_factory.mktemp("classifier")
+    return gridsight.train(colours, model="densenet_bc_10_4", epochs=40, out=out, device="cpu")

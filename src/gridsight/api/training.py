@@ -23,8 +23,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("gridsight")
 
 _START_AND_EXIT_SECONDS = 2.5
-_SHORTEST_RUN_WORTH_WARMING = 45
-"""Seconds. In less, converting for the fast engine would take too much of the time to learn."""
+_SHORTEST_SECONDS_WORTH_WARMING = 45
 
 
 def train(
@@ -58,9 +57,11 @@ def train(
     from gridsight.artifacts.export import Trace
     from gridsight.artifacts.hardware import Hardware
     from gridsight.training.session import Session
-    from gridsight.training.start import choose_start
+    from gridsight.training.start import choose_start, default_weights
 
     hardware = Hardware.choose(device)
+    if model is None and weights is None:
+        weights = default_weights(prepared.dataset.task, hardware, minutes)
     start = choose_start(prepared.dataset.task, model, weights)
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
     chosen = choose_recipe(recipe, {**(settings or {}), **shorthands}, prepared, start.card)
@@ -78,7 +79,7 @@ def train(
     allowed = math.inf if minutes is None else 60 * minutes
     deadline = started + seconds_spent_downloading() + allowed - _START_AND_EXIT_SECONDS
     trace = None
-    if hardware.device.type == "cpu" and allowed >= _SHORTEST_RUN_WORTH_WARMING:
+    if _is_worth_warming(hardware.device.type, allowed):
         trace = Trace(session.graph)
         deadline -= trace.estimated_seconds_to_finish
     with progress_bar("Training") as progress:
@@ -97,6 +98,11 @@ def _check_numbers(minutes: float | None, epochs: int | None, seed: int) -> None
         raise GridsightError(f"minutes {minutes}: must be above 0")
     if not 0 <= seed < 2**63:
         raise GridsightError(f"seed {seed}: must be from 0 to 2^63 - 1")
+
+
+def _is_worth_warming(device: str, seconds: float) -> bool:
+    """A GPU needs no export, and in a very short run making one would take too much of the time to learn."""
+    return device == "cpu" and seconds >= _SHORTEST_SECONDS_WORTH_WARMING
 
 
 def _warm_engine_cache(trace: "Trace", model_path: Path) -> None:

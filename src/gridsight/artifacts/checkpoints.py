@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file
 from torch import Tensor
 
@@ -11,12 +12,16 @@ from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locating import CHECKPOINT_SUFFIXES
 from gridsight.artifacts.model_file import safetensors_metadata
+from gridsight.artifacts.published import weights_file
 from gridsight.artifacts.weights import filled, first_difference
-from gridsight.core.card import METADATA_KEY, Card, Category, Provenance
+from gridsight.core.card import METADATA_KEY, Card, Category
 from gridsight.core.errors import GridsightError
 from gridsight.core.names import PUBLISHED
 from gridsight.core.resizing import CentreCrop
 from gridsight.networks import Classifier, build
+
+DETR = "facebook/detr-resnet-50"
+_DETR_BACKBONE = "model.backbone.conv_encoder.model."
 
 
 def is_bare_checkpoint(path: Path) -> bool:
@@ -28,8 +33,20 @@ def is_bare_checkpoint(path: Path) -> bool:
 
 def load_checkpoint(path: Path) -> Graph:
     """The catalog network that the file fits exactly, with ImageNet's preprocessing and numbered classes."""
-    theirs = _read_tensors(path)
-    for architecture in PUBLISHED:
+    return _recognise(_read_tensors(path), path)
+
+
+def load_detr_backbone() -> Graph:
+    """The ResNet-50 inside DETR, which was trained to find COCO's objects, under a blank classifier."""
+    path = weights_file(DETR)
+    with safe_open(path, framework="pt") as file:
+        inside = [name for name in file.keys() if name.startswith(_DETR_BACKBONE)]  # noqa: SIM118
+        tensors = {name.removeprefix(_DETR_BACKBONE): file.get_tensor(name) for name in inside}
+    return _recognise(tensors | {"fc.weight": torch.zeros(1, 2048), "fc.bias": torch.zeros(1)}, path)
+
+
+def _recognise(theirs: dict[str, Tensor], path: Path) -> Graph:
+    for architecture in PUBLISHED[::-1]:  # ResNets first: they are the most common and the quickest to build.
         with torch.device("meta"):
             network = build(architecture)
             assert isinstance(network, Classifier)
@@ -43,7 +60,6 @@ def load_checkpoint(path: Path) -> Graph:
                 architecture=architecture,
                 classes=tuple(Category(str(index)) for index in range(classes)),
                 resize=CentreCrop(224, 256),
-                provenance=Provenance(weights=path.name),
             )
             return Graph(filled(network, tensors), card).eval()
     raise GridsightError(

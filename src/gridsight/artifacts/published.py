@@ -68,12 +68,17 @@ def from_hub(repository: str) -> StoredModel:
     config = _fetch(repository, "config.json")
     # Read first, so that a network we cannot run is refused before its weights are downloaded.
     card = _timm_card(repository, config) if config else None
-    weights = _fetch(repository, MODEL_FILE)
-    if weights is None:
-        raise GridsightError(f"{repository}: has no {MODEL_FILE} on Hugging Face")
+    weights = weights_file(repository)
     return (
         StoredModel(weights, card, repository, foreign=True) if card else read_model_file(weights, repository)
     )
+
+
+def weights_file(repository: str) -> Path:
+    weights = _fetch(repository, MODEL_FILE)
+    if weights is None:
+        raise GridsightError(f"{repository}: has no {MODEL_FILE} on Hugging Face")
+    return weights
 
 
 def _timm_card(repository: str, config_file: Path) -> Card:

@@ -9,11 +9,13 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from gridsight.core.architecture import MOST_REGIONS
+from gridsight.core.architecture import DETECTOR_PREFIX, MOST_REGIONS
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.data import TrainingData
 from gridsight.training.recipes import RECIPES, DetectorRecipe, Recipe
+
+_SHALLOW = ("resnet18", "resnet34")
 
 
 def choose_recipe(
@@ -41,6 +43,10 @@ def _fitted(recipe: Recipe, data: TrainingData, start: Card | None) -> Recipe:
         )
     if isinstance(recipe, DetectorRecipe):
         detector = start.detector if start and start.detector else recipe.detector
+        if start and start.architecture.removeprefix(DETECTOR_PREFIX) not in _SHALLOW:
+            # The updates of more layers add up to a larger change in the maps.
+            optimiser = replace(recipe.optimiser, backbone_rate=recipe.optimiser.backbone_rate / 2)
+            recipe = replace(recipe, optimiser=optimiser)
         most_objects = int(np.diff(data.train.offsets).max())
         detector = replace(
             detector,

@@ -5,8 +5,9 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from gridsight.artifacts.checkpoints import is_bare_checkpoint, load_checkpoint
+from gridsight.artifacts.checkpoints import DETR, is_bare_checkpoint, load_checkpoint, load_detr_backbone
 from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.architecture import DETECTOR_PREFIX
@@ -18,6 +19,7 @@ from gridsight.networks import Network, build
 log = logging.getLogger("gridsight")
 
 DEFAULT_MODELS: dict[TaskName, str] = {"classification": "densenet121", "detection": "rfcn_resnet18"}
+_MINUTES_FOR_RESNET50 = 8
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,16 @@ class Start:
         return network
 
 
+def default_weights(task: TaskName, hardware: Hardware, minutes: float | None) -> str | None:
+    """For a user who names no model: a stronger detector backbone, where there is time to train it."""
+    if task != "detection":
+        return None
+    if hardware.device.type == "cuda":
+        return DETR
+    # float32 steps take about twice as long.
+    return DETR if (minutes or 0) >= _MINUTES_FOR_RESNET50 * (1 if hardware.bf16 else 2) else None
+
+
 def choose_start(task: TaskName, model: str | None, weights: str | os.PathLike[str] | None) -> Start:
     """`model` is a catalog name with an optional `.tag`. `weights` is a model, a checkpoint or `none`."""
     architecture, dot, tag = (model or DEFAULT_MODELS[task]).partition(".")
@@ -67,7 +79,9 @@ def choose_start(task: TaskName, model: str | None, weights: str | os.PathLike[s
     if weights is None and backbone not in PUBLISHED:
         log.info("%s has no published weights, so it is trained from scratch", backbone)
         return Start(architecture, None, None)
-    if weights is not None and is_bare_checkpoint(Path(weights)):
+    if weights == DETR:
+        graph, name = load_detr_backbone(), DETR
+    elif weights is not None and is_bare_checkpoint(Path(weights)):
         graph, name = load_checkpoint(Path(weights)), Path(weights).name
     else:
         stored = locate(weights or backbone + dot + tag)

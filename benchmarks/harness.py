@@ -1,0 +1,30 @@
+"""What the benchmarks share: where the data is, and how a whole process is timed."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+PEERS = Path(__file__).parent / "peers"
+GRIDSIGHT = ("-m", "gridsight")
+
+# The peers report usage unless told not to.
+_ENVIRONMENT = {**os.environ, "CI": "true", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+def timed(*arguments: object) -> tuple[float, list]:
+    """Run Python with `arguments`. Returns the seconds from start to exit, and its lines of JSON."""
+    started = time.monotonic()
+    result = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, env=_ENVIRONMENT)
+    seconds = time.monotonic() - started
+    if result.returncode:
+        sys.exit(result.stderr.decode())
+    return seconds, [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def row(*cells: object) -> None:
+    """One line of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

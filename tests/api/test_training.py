@@ -1,0 +1,177 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from msgspec.structs import replace
+from PIL import Image
+from safetensors.torch import load_file
+
+import gridsight
+from gridsight.artifacts.export_cache import export_path
+from gridsight.artifacts.hardware import Hardware
+from gridsight.artifacts.locating import locate
+from gridsight.artifacts.published import weights_file
+from gridsight.core.card import Category
+from gridsight.training.classification import ClassificationTask
+from gridsight.training.run_folder import choose_folder
+from gridsight.training.start import choose_start, default_weights
+from tests.helpers import COLOURS, write_colours
+
+TINY = {"model": "densenet_bc_10_4", "device": "cpu"}
+
+
+@pytest.fixture
+def unwarmed(monkeypatch):
+    """Skips the conversion for the fast engine, which is most of a tiny run's time."""
+    monkeypatch.setattr("gridsight.api.training._is_worth_warming", lambda *_: False)
+
+
+def test_a_classifier_takes_its_classes_from_the_data_and_holds_out_a_fifth(classifier):
+    assert locate(classifier.folder).card.names == list(COLOURS)
+    assert [scores["images"] for scores in classifier.validation.per_class.values()] == [3, 3, 3]
+    assert classifier.metrics["top1"] == 1
+
+
+def test_the_detector_learns_and_eval_repeats_its_score(detector, scenes):
+    assert detector.metrics["ap50"] > 0.8
+    assert gridsight.evaluate(detector.folder, scenes).metrics == pytest.approx(detector.metrics, abs=0.03)
+
+
+def test_the_best_model_is_kept_with_its_thresholds_and_a_warm_cache(detector):
+    stored, history = (
+        locate(detector.folder),
+        json.loads((detector.folder / "run.json").read_text())["history"],
+    )
+    assert stored.card.provenance.validation["ap"] == max(entry["ap"] for entry in history)
+    best = [scores["best_threshold"] for scores in detector.validation.per_class.values()]
+    assert stored.card.thresholds == pytest.approx(best, abs=1e-4)
+    assert export_path(stored).is_file()
+
+
+@pytest.mark.usefixtures("unwarmed")
+def test_a_seed_repeats_a_run_and_leaves_the_callers_generator_alone(colours, tmp_path):
+    state = torch.get_rng_state()
+    runs = [
+        gridsight.train(colours, epochs=2, seed=seed, out=tmp_path / str(n), **TINY)
+        for n, seed in enumerate((1, 1, 2))
+    ]
+    first, again, other = (run.model_path.read_bytes() for run in runs)
+    assert first == again != other
+    assert torch.get_rng_state().equal(state)
+
+
+@pytest.mark.usefixtures("unwarmed")
+@pytest.mark.parametrize("per_class", [1, 2, 7])
+def test_tiny_datasets_train_in_float32(per_class, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    data = write_colours(tmp_path / "data", per_class)
+    run = gridsight.train(data, epochs=1, settings={"batch_size": 17}, out=tmp_path / "run", **TINY)
+    assert all(weights.isfinite().all() for weights in load_file(run.model_path).values())
+
+
+@pytest.mark.usefixtures("unwarmed")
+def test_one_class_of_300_tiny_boxes_sets_the_size_and_the_caps(tmp_path):
+    rows = ["filename,class,xmin,ymin,xmax,ymax"]
+    for number in range(3):
+        Image.new("RGB", (400, 300), (number * 50, 0, 0)).save(tmp_path / f"{number}.png")
+        rows += [
+            f"{number}.png,dot,{x},{y},{x + 12},{y + 12}"
+            for x in range(0, 400, 20)
+            for y in range(0, 300, 20)
+        ]
+    (tmp_path / "boxes.csv").write_text("\n".join(rows))
+    card = locate(
+        gridsight.train(tmp_path / "boxes.csv", epochs=1, out=tmp_path / "run", device="cpu").folder
+    ).card
+    assert card.resize.short_side > 500
+    assert min(card.detector.proposals, card.detector.detections) >= 600
+
+
+@pytest.mark.usefixtures("unwarmed")
+def test_the_papers_network_and_losses_train(scenes, tmp_path):
+    settings = {
+        "detector": {"neck": "dilated", "width": 64, "bins": 7, "coverage": "cells", "objectness_weight": 0},
+        "loss": {
+            "anchor_matching": "overlap",
+            "box_loss": "smooth_l1",
+            "graded_labels": False,
+            "naming_weight": 0,
+        },
+        "loss.proposal_box_weight": 1,
+        "loss.box_weight": 1,
+        "frozen_stages": 4,
+    }
+    assert (
+        gridsight.train(scenes, epochs=10, settings=settings, out=tmp_path, device="cpu").metrics["ap50"]
+        > 0.2
+    )
+
+
+@pytest.mark.usefixtures("unwarmed")
+@pytest.mark.parametrize("good_steps", [0, 7])
+def test_a_loss_that_is_not_finite_never_reaches_the_model_file(good_steps, colours, tmp_path, monkeypatch):
+    honest, factors = ClassificationTask.losses, iter([1] * good_steps + [np.nan] * 99)
+    monkeypatch.setattr(
+        ClassificationTask, "losses", lambda *a: {"class": honest(*a)["class"] * next(factors)}
+    )
+    if good_steps:
+        run = gridsight.train(colours, epochs=5, out=tmp_path, **TINY)
+        assert all(weights.isfinite().all() for weights in load_file(run.model_path).values())
+    else:
+        with pytest.raises(gridsight.GridsightError, match="stopped being finite"):
+            gridsight.train(colours, epochs=5, out=tmp_path, **TINY)
+        assert not list(tmp_path.iterdir())
+
+
+def test_a_detector_is_fine_tuned_on_new_classes_or_on_some_of_its_own(detector):
+    start = choose_start("detection", None, detector.folder)
+    trained = start.weights.network
+
+    def network_for(*names):
+        return start.network_for(
+            replace(start.card, classes=tuple(map(Category, names)), thresholds=(0.5,) * len(names))
+        )
+
+    new = network_for("cat", "dog", "bird", "fish")
+    assert new.box_maps.weight.equal(trained.box_maps.weight)
+    assert not new.score_maps.bias.any()
+    per_class = trained.score_maps.bias.unflatten(0, (5, -1))
+    star = 1 + start.card.names.index("star")
+    assert network_for("star").score_maps.bias.equal(per_class[[0, star]].flatten())
+
+
+def test_a_long_run_starts_from_the_backbone_inside_detr():
+    cpu = Hardware(torch.device("cpu"), bf16=True)
+    assert default_weights("detection", cpu, 2) is default_weights("classification", cpu, 60) is None
+    start = choose_start("detection", None, default_weights("detection", cpu, 60))
+    theirs = load_file(weights_file("facebook/detr-resnet-50"))
+    ours = start.weights.network.backbone.stages[4][2].branch[2].conv.weight
+    assert start.architecture == "rfcn_resnet50"
+    assert ours.equal(theirs["model.backbone.conv_encoder.model.layer4.2.conv3.weight"])
+
+
+def test_another_run_is_never_overwritten(classifier, colours, tmp_path, monkeypatch):
+    with pytest.raises(gridsight.GridsightError, match="already holds a model"):
+        gridsight.train(colours, out=classifier.folder)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs" / "colours").mkdir(parents=True)
+    assert choose_folder(None, colours).resolve() == tmp_path / "runs" / "colours-2"
+    monkeypatch.chdir(shutil.copytree(colours, tmp_path / "mine"))
+    assert choose_folder(None, tmp_path / "mine") == tmp_path / "runs" / "mine"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"minutes": 1, "epochs": 1}, "not both"),
+        ({"minutes": 0}, "above 0"),
+        ({"model": "rfcn_resnet18"}, "labelled for classification, which needs resnet18"),
+        ({"model": "resnet50", "weights": "resnet18"}, "holds a resnet18"),
+    ],
+)
+def test_contradictions_are_refused_before_anything_is_written(arguments, message, colours, tmp_path):
+    with pytest.raises(gridsight.GridsightError, match=message):
+        gridsight.train(colours, out=tmp_path / "run", **arguments)
+    assert not (tmp_path / "run").exists()

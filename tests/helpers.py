@@ -1,0 +1,47 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import torch
+from PIL import Image
+from torchvision.ops import box_iou
+
+COLOURS = {"=red": (200, 40, 40), "green": (40, 200, 40), "파랑": (40, 40, 200)}
+
+
+def write_colours(folder, per_class=15):
+    random = np.random.default_rng(0)
+    for name, colour in COLOURS.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(per_class):
+            pixels = random.normal(colour, 25, (40, 48, 3)).clip(0, 255).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / name / f"{number}.png")
+    return folder
+
+
+def python(*arguments, cwd=None, **environment):
+    """Run a fresh interpreter. An environment variable given as None is unset."""
+    merged = {key: str(value) for key, value in {**os.environ, **environment}.items() if value is not None}
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=merged, check=False)
+
+
+def cli(*arguments, **options):
+    return python("-m", "gridsight", *arguments, **options)
+
+
+def random_boxes(count, width, height, generator=None):
+    corners = torch.rand(count, 2, 2, generator=generator) * torch.tensor([width, height])
+    return corners.sort(dim=1).values.reshape(count, 4)
+
+
+def assert_same_detections(first, second, *, pixels, score, floor=0.1):
+    """Each side's detections above `floor` are the other's too. Near ties may come in either order."""
+    for one, other in ((first, second), (second, first)):
+        overlaps = box_iou(torch.tensor(one.boxes), torch.tensor(other.boxes)).numpy()
+        for row in np.flatnonzero(one.scores > floor):
+            twin = (overlaps[row] * (other.labels == one.labels[row])).argmax()
+            assert other.labels[twin] == one.labels[row]
+            np.testing.assert_allclose(other.boxes[twin], one.boxes[row], atol=pixels)
+            np.testing.assert_allclose(other.scores[twin], one.scores[row], atol=score)

@@ -1,0 +1,85 @@
+import pytest
+import torch
+
+from gridsight import GridsightError
+from gridsight.core.architecture import DetectorSettings
+from gridsight.core.names import IMAGENET_NETWORKS
+from gridsight.networks import build
+from gridsight.networks.catalog import DESIGNS
+
+PAPERS_COUNTS = {
+    "vgg11": 132_863_336,
+    "vgg11_lrn": 132_863_336,
+    "vgg13": 133_047_848,
+    "vgg16_c": 133_638_952,
+    "vgg16": 138_357_544,
+    "vgg19": 143_667_240,
+    "densenet121": 7_978_856,
+    "densenet161": 28_681_000,
+    "densenet169": 14_149_480,
+    "densenet201": 20_013_928,
+    "densenet264": 33_337_704,
+    "densenet_40_12": 1_019_722,
+    "densenet_100_12": 6_979_642,
+    "densenet_100_24": 27_249_082,
+    "densenet_bc_100_12": 769_162,
+    "densenet_bc_250_24": 15_324_406,
+    "densenet_bc_190_40": 25_624_430,
+}
+
+
+def count(name):
+    with torch.device("meta"):
+        return sum(weights.numel() for weights in build(name).parameters())
+
+
+@pytest.mark.parametrize(("name", "expected"), PAPERS_COUNTS.items())
+def test_parameter_counts_are_the_papers(name, expected):
+    assert count(name) == expected
+
+
+def test_the_detector_is_the_authors_less_the_outputs_that_they_never_use():
+    background_box_maps, second_objectness_logit = 4 * 49 * (1024 + 1), 9 * (512 + 1)
+    assert count("rfcn_resnet101") == 50_801_667 - background_box_maps - second_objectness_logit
+
+
+def test_every_name_has_a_design():
+    assert set(IMAGENET_NETWORKS) == set(DESIGNS)
+
+
+@pytest.mark.parametrize("dilated", [False, True])
+@pytest.mark.parametrize("name", ["vgg11_lrn", "vgg16_c_bn", "densenet121", "resnet18", "resnet50"])
+def test_backbones_give_the_widths_and_strides_that_they_declare(name, dilated):
+    backbone = DESIGNS[name].backbone(dilated=dilated)
+    shapes = [tuple(maps.shape[1:]) for maps in backbone(torch.zeros(1, 3, 64, 96))]
+    assert shapes == [(w, 64 // s, 96 // s) for w, s in zip(backbone.widths, backbone.strides, strict=True)]
+    assert backbone.strides[-1] == (16 if dilated else 32)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "resnet50"])
+def test_dilation_only_fills_in_between_the_strided_outputs(name):
+    strided, dilated = (DESIGNS[name].backbone(dilated=choice).double().eval() for choice in (False, True))
+    dilated.load_state_dict(strided.state_dict())
+    images = torch.randn(1, 3, 96, 128, dtype=torch.float64)
+    torch.testing.assert_close(dilated(images)[-1][..., ::2, ::2], strided(images)[-1])
+
+
+@pytest.mark.parametrize("neck", ["dilated", "pyramid"])
+@pytest.mark.parametrize("name", ["rfcn_vgg11", "rfcn_densenet121", "rfcn_resnet18"])
+def test_any_family_carries_a_detector(name, neck):
+    network = build(name, 3, detector=DetectorSettings(neck=neck, width=16, detections=20)).eval()
+    with torch.no_grad():
+        boxes, scores, labels = network(torch.randn(2, 3, 75, 110))
+    assert (boxes.shape, scores.shape, labels.shape) == ((2, 20, 4), (2, 20), (2, 20))
+    assert (boxes >= 0).all()
+    assert (boxes <= torch.tensor([110, 75, 110, 75])).all()
+    assert (scores.diff() <= 0).all()
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("densnet121", "Did you mean 'densenet121'"), ("densenet_bc_41_12", "multiple of 6")],
+)
+def test_bad_names_are_explained(name, message):
+    with pytest.raises(GridsightError, match=message):
+        build(name)

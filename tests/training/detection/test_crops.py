@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from gridsight.core.resizing import WholeImage
+from gridsight.data import read_dataset
+from gridsight.training.detection.crops import Cropper
+from gridsight.training.detection.sizing import choose_resize
+from gridsight.training.recipes import Augmentation
+
+
+def white_boxes(folder, size, boxes):
+    """A split of black images, each with one white, labelled box."""
+    rows = ["filename,class,xmin,ymin,xmax,ymax"]
+    for number, (label, box) in enumerate(boxes):
+        image = Image.new("RGB", size)
+        image.paste("white", box)
+        image.save(folder / f"{number}.jpg", quality=95)
+        rows.append(",".join(map(str, (f"{number}.jpg", label, *box))))
+    (folder / "boxes.csv").write_text("\n".join(rows))
+    return read_dataset(folder).splits["all"]
+
+
+def crops_of(split, steps):
+    cropper = Cropper(split, WholeImage(384, 1152), 8, Augmentation(zoom=(0.6, 1.5), colour=0))
+    return [crop for step in range(steps) for crop in cropper.draw(np.random.default_rng(step))]
+
+
+@pytest.mark.parametrize(
+    ("size", "box"),
+    [
+        ((640, 480), (50, 300, 130, 350)),
+        ((3000, 2000), (2500, 100, 2900, 700)),
+        ((200, 100), (5, 5, 150, 95)),
+    ],
+)
+def test_boxes_stay_on_their_objects(size, box, tmp_path):
+    crops = [
+        crop for crop in crops_of(white_boxes(tmp_path, size, [("a", box)]), 10) if not crop.ignored.all()
+    ]
+    assert len(crops) > 5
+    for crop in crops:
+        rows, columns = np.nonzero(crop.pixels[..., 0] > 160)
+        seen = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        np.testing.assert_allclose(crop.boxes[0], seen, atol=2)
+
+
+def test_a_rare_class_is_drawn_more_often_than_it_occurs(tmp_path):
+    split = white_boxes(tmp_path, (64, 48), [("common", (9, 9, 20, 20))] * 25 + [("rare", (9, 9, 20, 20))])
+    assert np.concatenate([crop.labels for crop in crops_of(split, 60)]).mean() == pytest.approx(
+        1 / 6, abs=0.05
+    )
+
+
+@pytest.mark.parametrize(("side", "expected"), [(12, 864), (40, 256), (450, 192)])
+def test_the_input_size_follows_the_objects(side, expected, tmp_path):
+    split = white_boxes(tmp_path, (640, 480), [("a", (0, 0, side, side))])
+    assert choose_resize(split, None).short_side == pytest.approx(expected, abs=32)

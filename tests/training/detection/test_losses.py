@@ -1,0 +1,92 @@
+import math
+
+import pytest
+import torch
+from torch.nn import functional as F
+from torchvision.models.detection._utils import BoxCoder, Matcher
+from torchvision.ops import box_iou
+
+from gridsight.core.architecture import DetectorSettings
+from gridsight.networks import build
+from gridsight.training.detection.proposal_loss import match_by_alignment, match_by_overlap, proposal_losses
+from gridsight.training.detection.region_loss import region_losses
+from gridsight.training.detection.targets import Objects
+from gridsight.training.recipes import RECIPES, DetectorLoss
+
+BOXES = torch.tensor([[10.0, 20, 60, 70], [70, 30, 110, 100]])
+FAST = RECIPES["fast"]["detection"]
+
+
+def objects(wanted=(True, True), ignored=(False, False)):
+    return Objects(BOXES[None], torch.tensor([[1, 0]]), torch.tensor([wanted]), torch.tensor([ignored]))
+
+
+@pytest.fixture(scope="module")
+def network():
+    torch.manual_seed(0)
+    return build("rfcn_resnet18", 2, detector=DetectorSettings(width=16, anchors=((48, 48), (40, 72))))
+
+
+@pytest.fixture
+def maps(network):
+    torch.manual_seed(0)
+    return network.shared_maps(torch.randn(1, 3, 128, 160))
+
+
+def test_overlap_matching_is_torchvisions_on_anchors_inside_the_image(maps):
+    anchors = maps.anchor_scores.anchors
+    inside = (anchors[:, :2] >= 0).all(1) & (anchors[:, 2] <= 160) & (anchors[:, 3] <= 128)
+    expected = Matcher(0.7, 0.3, allow_low_quality_matches=True)(box_iou(BOXES, anchors[inside]))
+    slots, objectness, weights = (values[0] for values in match_by_overlap(anchors, objects(), (128, 160)))
+    assert not weights[~inside].any()
+    assert (objectness[inside] == 1).equal(expected >= 0)
+    assert (weights[inside] > 0).equal(expected != Matcher.BETWEEN_THRESHOLDS)
+    assert slots[inside][expected >= 0].equal(expected[expected >= 0])
+
+
+def test_aligned_matching_gives_each_object_cells_within_it(maps):
+    slots, objectness, _ = (values[0] for values in match_by_alignment(maps.anchor_scores, objects()))
+    anchors, owners = maps.anchor_scores.anchors[objectness > 0], slots[objectness > 0]
+    centres = (anchors[:, :2] + anchors[:, 2:]) / 2
+    assert set(owners.tolist()) == {0, 1}
+    assert ((centres > BOXES[owners, :2]) & (centres < BOXES[owners, 2:])).all()
+
+
+def test_an_ignored_object_is_neither_target_nor_background(maps):
+    scores = maps.anchor_scores
+    on_it = box_iou(scores.anchors, BOXES[1:])[:, 0] > 0.6
+    hidden = objects(wanted=(True, False), ignored=(False, True))
+    assert on_it.any()
+    for matching in (
+        match_by_alignment(scores, hidden),
+        match_by_overlap(scores.anchors, hidden, (128, 160)),
+    ):
+        assert not matching.weights[0, on_it].any()
+
+
+def test_mining_keeps_the_regions_with_the_highest_class_plus_box_loss(network, maps):
+    proposals, objectness = network.propose(maps, 300)
+    regions = torch.cat((proposals[objectness > 0], BOXES))
+    logits, deltas = (values[0] for values in network.vote(maps, regions[None]))
+    overlap, nearest = box_iou(regions, BOXES).max(dim=1)
+    labels = torch.where(overlap >= 0.5, torch.tensor([2, 1])[nearest], 0)
+    weights = (10, 10, 5, 5)
+    targets = BoxCoder(weights).encode_single(BOXES[nearest], regions)
+    placing = F.smooth_l1_loss(deltas * torch.tensor(weights), targets, reduction="none").sum(1) * (
+        labels > 0
+    )
+    expected = (F.cross_entropy(logits, labels, reduction="none") + placing).topk(8).values.mean()
+    losses = region_losses(network, maps, objects(), DetectorLoss(hard_examples=8))
+    assert losses["box"] > 0
+    torch.testing.assert_close(sum(losses.values()), expected)
+
+
+@pytest.mark.parametrize("settings", [DetectorLoss(), FAST.loss])
+def test_a_batch_with_no_objects_is_all_background(settings, network, maps):
+    empty = Objects(torch.zeros(1, 1, 4), torch.zeros(1, 1).long(), *torch.zeros(2, 1, 1).bool())
+    losses = proposal_losses(maps.anchor_scores, empty, maps.image_size, settings)
+    losses |= region_losses(network, maps, empty, settings)
+    assert losses["box"] == losses["proposal_box"] == 0
+    assert 0 < sum(losses.values()).item() < math.inf
+    gradients = torch.autograd.grad(sum(losses.values()), list(network.parameters()))
+    assert all(gradient.isfinite().all() for gradient in gradients)

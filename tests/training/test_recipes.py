@@ -1,0 +1,39 @@
+import pytest
+
+from gridsight import GridsightError
+from gridsight.artifacts.locating import locate
+from gridsight.data import training_data
+from gridsight.training.choosing import choose_recipe
+
+
+@pytest.fixture
+def choose(scenes):
+    data, start = training_data(scenes, seed=0), locate("resnet18").card
+    return lambda source="fast", start=start, **changes: choose_recipe(source, changes, data, start)
+
+
+def test_settings_win_over_a_file_which_wins_over_the_recipe(choose, tmp_path):
+    (tmp_path / "mine.toml").write_text("epochs = 3\nbatch_size = 2\n[detector]\nbins = 7\n", "utf-8-sig")
+    recipe = choose(tmp_path / "mine.toml", **{"epochs": 4, "optimiser.rate": 1})
+    assert (recipe.epochs, recipe.batch_size, recipe.detector.bins, recipe.optimiser.rate) == (4, 2, 7, 1)
+    assert recipe.loss == choose().loss
+
+
+def test_nothing_is_frozen_from_scratch(choose):
+    recipe = choose(start=None)
+    assert (recipe.frozen_stages, recipe.frozen_norm) == (0, False)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"detector.bin": 3}, "Did you mean 'detector.bins'"),
+        ({"detector.bins": 0}, ">= 1 - at `detector.bins`"),
+        ({"epochs": "many"}, "Expected `int`"),
+        ({"source": "quick"}, "quick: no such recipe"),
+        ({"source": "absent.toml"}, "absent.toml: cannot be read"),
+    ],
+)
+def test_mistakes_are_named(choose, changes, message):
+    with pytest.raises(GridsightError, match=message):
+        choose(**changes)

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from gridsight.artifacts.locating import locate
 from gridsight.artifacts.published import weights_file
 from gridsight.core.card import Category
 from gridsight.training.classification import ClassificationTask
-from gridsight.training.run_folder import choose_folder
+from gridsight.training.run_folder import new_folder_for
 from gridsight.training.start import choose_start, default_weights
 from tests.helpers import COLOURS, write_colours
 
@@ -125,6 +126,14 @@ def test_a_loss_that_is_not_finite_never_reaches_the_model_file(good_steps, colo
         assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("unwarmed")
+def test_weights_that_overflow_are_not_saved(colours, tmp_path):
+    settings = {"optimiser.rate": 1e30, "batch_size": 64}
+    with pytest.raises(gridsight.GridsightError, match="finite"):
+        gridsight.train(colours, epochs=1, settings=settings, out=tmp_path, **TINY)
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_detector_is_fine_tuned_on_new_classes_or_on_some_of_its_own(detector):
     start = choose_start("detection", None, detector.folder)
     trained = start.weights.network
@@ -156,10 +165,10 @@ def test_another_run_is_never_overwritten(classifier, colours, tmp_path, monkeyp
     with pytest.raises(gridsight.GridsightError, match="already holds a model"):
         gridsight.train(colours, out=classifier.folder)
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "runs" / "colours").mkdir(parents=True)
-    assert choose_folder(None, colours).resolve() == tmp_path / "runs" / "colours-2"
+    assert [str(new_folder_for(colours)) for _ in "ab"] == ["runs/colours", "runs/colours-2"]
     monkeypatch.chdir(shutil.copytree(colours, tmp_path / "mine"))
-    assert choose_folder(None, tmp_path / "mine") == tmp_path / "runs" / "mine"
+    for data in (Path(), Path("labels.csv")):
+        assert new_folder_for(data).parent == tmp_path / "runs"
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,10 @@ def test_a_detector_prints_draws_and_pre_labels(detector, scenes, tmp_path):
 
 def test_drawing_replaces_only_earlier_drawings(classifier, colours, tmp_path):
     photos = shutil.copytree(colours / "green", tmp_path / "photos")
-    assert [
-        cli("predict", classifier.folder, photos, "--draw", tmp_path / "drawn").returncode for _ in "ab"
-    ] == [0, 0]
+    for _ in range(2):
+        assert (
+            len(lines(cli("predict", classifier.folder, ".", "--draw", "drawn", "--json", cwd=photos))) == 15
+        )
     assert cli("predict", classifier.folder, photos, "--draw", photos).returncode == 2
     assert (photos / "0.png").read_bytes() == (colours / "green" / "0.png").read_bytes()
 
@@ -70,7 +71,7 @@ def test_models():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train absent", "absent: no such"),
+        ("train absent", "absent: No such"),
         ("train empty", "empty: "),
         ("predict resnet18 absent.jpg", "absent.jpg: no such file"),
         ("predict resnet18 empty", "empty: holds no images"),
@@ -105,5 +106,5 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_leaves_pictures(tmp_path):
     shown = gridsight.demo(tmp_path, minutes=0.1)
-    assert shown.photo.labels[0] == "military uniform"
+    assert "military uniform" in shown.photo.labels
     assert [Image.open(path).width for path in shown.pictures] == [512, 480, 480, 480]

@@ -56,14 +56,13 @@ def test_a_box_given_twice(root):
     assert problems_of(root) == [("repeated_box", "b.xml", 4)]
 
 
-def test_tiny_and_numerous_objects_get_advice(tmp_path):
+def test_tiny_objects_get_advice(tmp_path):
     save_image(tmp_path / "a.jpg", (1200, 1200))
     write_voc(tmp_path, {"a.jpg": [("cat", x, 0, x + 12, 12) for x in range(300)]})
-    small, many = (
+    (small,) = (
         problem.message for problem in check(tmp_path).problems if problem.kind.name == "HARD_TO_DETECT"
     )
     assert "--size 1600" in small
-    assert "has 300 objects" in many
 
 
 def test_counts_and_box_sizes(root):

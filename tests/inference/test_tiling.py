@@ -60,3 +60,11 @@ def test_tiles_find_what_is_too_small_in_the_whole(detector, scenes):
     assert (tiled == 1).mean() > 0.9
     assert tiled.max() == 1
     assert (finds(model.predict(sheet)) > 0).mean() < 0.3
+
+
+def test_two_objects_in_one_tile_are_not_joined_through_a_neighbours_box():
+    def found(*bottoms):
+        boxes = np.array([[210, 10, 280, bottom] for bottom in bottoms], np.float32)
+        return Found(boxes, np.zeros(len(boxes), int), np.full(len(boxes), 0.9, np.float32))
+
+    assert len(join_tiles(tile_grid((500, 300), 300), [found(60, 120), found(95)]).boxes) == 2

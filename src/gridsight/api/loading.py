@@ -8,8 +8,9 @@ from typing import get_args
 from gridsight.artifacts.export_cache import cache_entry, cached_export
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.core.choices import EngineName, Precision
 from gridsight.core.errors import GridsightError
-from gridsight.inference.engines import Engine, EngineName, Precision
+from gridsight.inference.engines import Engine
 from gridsight.inference.model import Model
 
 

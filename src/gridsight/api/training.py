@@ -15,7 +15,13 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.progress import progress_bar
 from gridsight.data import training_data
 from gridsight.training.choosing import choose_recipe
-from gridsight.training.run_folder import Run, choose_folder, create_folder, write_record
+from gridsight.training.run_folder import (
+    Run,
+    create_folder,
+    new_folder_for,
+    refuse_to_overwrite,
+    write_record,
+)
 
 if TYPE_CHECKING:
     from gridsight.artifacts.export import Trace
@@ -23,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("gridsight")
 
 _START_AND_EXIT_SECONDS = 2.5
+_CHECKING_SHARE = 0.25
 _SHORTEST_SECONDS_WORTH_WARMING = 45
 
 
@@ -49,8 +56,10 @@ def train(
     """
     started = time.monotonic() - seconds_spent_downloading()
     _check_numbers(minutes, epochs, seed)
-    folder = choose_folder(None if out is None else Path(out), Path(data))
-    prepared = training_data(data, images, seed=seed)
+    if out is not None:
+        refuse_to_overwrite(Path(out))
+    allowed = math.inf if minutes is None else 60 * minutes
+    prepared = training_data(data, images, seed=seed, seconds=_CHECKING_SHARE * allowed)
     log.info("%s", prepared.summary)
 
     # Only now, so that a mistake in the data is reported without the wait for torch.
@@ -66,6 +75,7 @@ def train(
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
     chosen = choose_recipe(recipe, {**(settings or {}), **shorthands}, prepared, start.card)
     session = Session(prepared, start, chosen, hardware, seed)
+    folder = new_folder_for(Path(data)) if out is None else Path(out)
     create_folder(folder)
     pixels, origin = session.task.card.resize.short_side, start.weights_name or "scratch"
     log.info(
@@ -76,7 +86,6 @@ def train(
         hardware,
     )
 
-    allowed = math.inf if minutes is None else 60 * minutes
     deadline = started + seconds_spent_downloading() + allowed - _START_AND_EXIT_SECONDS
     trace = None
     if _is_worth_warming(hardware.device.type, allowed):

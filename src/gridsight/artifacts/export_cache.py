@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from gridsight.artifacts.model_file import StoredModel
-from gridsight.inference.cache import entry_for
+from gridsight.core.errors import GridsightError
+from gridsight.inference.cache import entry_for, make_room
 
 log = logging.getLogger("gridsight")
 
@@ -28,7 +29,12 @@ def cached_export(stored: StoredModel) -> Path:
         from gridsight.artifacts.export import export
         from gridsight.artifacts.weights import load_graph
 
-        export(load_graph(stored), path)
+        graph = load_graph(stored)
+        make_room()
+        try:
+            export(graph, path)
+        except GridsightError as error:
+            raise GridsightError(f"{error}; set GRIDSIGHT_CACHE to a writable folder") from error
     return path
 
 

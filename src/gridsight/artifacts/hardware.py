@@ -7,8 +7,8 @@ from typing import Any, Self, TypeVar
 import torch
 from torch import nn
 
+from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
-from gridsight.inference.engines import Precision
 
 Module = TypeVar("Module", bound=nn.Module)
 

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import resources
 from pathlib import Path
 
@@ -109,15 +109,24 @@ def _timm_card(repository: str, config_file: Path) -> Card:
 
 def _fetch(repository: str, name: str) -> Path | None:
     """A file's place in Hugging Face's cache, downloaded if need be; None if the repository lacks it."""
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import (
+        errors,
+        get_hf_file_metadata,
+        hf_hub_download,
+        hf_hub_url,
+        try_to_load_from_cache,
+    )
 
-    cached = try_to_load_from_cache(repository, name)
-    if cached is not None:
-        return Path(cached) if isinstance(cached, str) else None
-    if name == MODEL_FILE:
-        log.info("Downloading %s from Hugging Face", repository)
     try:
+        cached = try_to_load_from_cache(repository, name)
+        if cached is not None:
+            return Path(cached) if isinstance(cached, str) else None
         with silent_hub(), _download_clock.running():
+            # Asked once by itself first: a download would retry an unreachable hub for half a minute.
+            with suppress(errors.RemoteEntryNotFoundError):
+                get_hf_file_metadata(hf_hub_url(repository, name))
+            if name == MODEL_FILE:
+                log.info("Downloading %s from Hugging Face", repository)
             return Path(hf_hub_download(repository, name))
     except errors.RemoteEntryNotFoundError:
         return None

@@ -13,7 +13,7 @@ from gridsight.core.arrays import Pixels
 from gridsight.inference.engines import Outputs
 
 # On a CPU, larger batches fall out of the cache; a GPU needs them to be kept busy.
-_PIXELS_PER_BATCH = {"cpu": 8 * 224 * 224}
+_PIXELS_PER_CPU_BATCH = 8 * 224 * 224
 _PIXELS_PER_GPU_BATCH = 64 * 224 * 224
 
 _one_batch_at_a_time = threading.Lock()
@@ -27,7 +27,7 @@ class TorchEngine:
         self._hardware = hardware
 
     def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
-        most_pixels = _PIXELS_PER_BATCH.get(self._hardware.device.type, _PIXELS_PER_GPU_BATCH)
+        most_pixels = _PIXELS_PER_CPU_BATCH if self._hardware.device.type == "cpu" else _PIXELS_PER_GPU_BATCH
         for batch in _batches_of_one_shape(images, most_pixels):
             pixels = torch.from_numpy(np.stack(batch)).to(self._hardware.device)
             with _one_batch_at_a_time, torch.inference_mode(), self._hardware.autocast(), _true_float32():

@@ -1,6 +1,8 @@
 """The command line: arguments, printing and exit codes. Commands import what they need when they run."""
 
+import io
 import logging
+import os
 import sys
 import warnings
 
@@ -42,6 +44,10 @@ def main() -> None:
     log.setLevel(logging.INFO)
     # Pillow warns from half of the pixel limit that we state and enforce.
     warnings.filterwarnings("ignore", "Image size .* exceeds limit")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name must not be fatal on a legacy console.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # OpenMP's long default spin makes torch dozens of times slower once another program wants a core.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:
         app(prog_name="gridsight")
     except GridsightError as error:

@@ -21,11 +21,12 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Score a model on labelled images."""
-    from gridsight.api import evaluating, loading
+    from gridsight.api import evaluating
     from gridsight.cli.scores import print_scores
 
-    loaded = loading.load(model, device=device, engine=engine, precision=precision)
-    evaluation = evaluating.evaluate(loaded, data, split=split, images=images)
+    evaluation = evaluating.evaluate(
+        model, data, split=split, images=images, device=device, engine=engine, precision=precision
+    )
     if as_json:
         print(json.dumps(evaluation.to_json()))
     else:

@@ -1,9 +1,11 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
+
+from gridsight.core import choices
 
 Model = Annotated[
     str,
@@ -23,10 +25,5 @@ Images = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
 Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
-Engine = Annotated[
-    Literal["auto", "torch", "openvino", "onnxruntime"],
-    typer.Option(help="auto is torch on a GPU and openvino on a CPU."),
-]
-Precision = Annotated[
-    Literal["auto", "float32"], typer.Option(help="auto is bf16 where the hardware has it.")
-]
+Engine = Annotated[choices.EngineName, typer.Option(help="auto is torch on a GPU and openvino on a CPU.")]
+Precision = Annotated[choices.Precision, typer.Option(help="auto is bf16 where the hardware has it.")]

@@ -53,7 +53,7 @@ def predict(
         raise GridsightError(
             "--coco and --coco-ids go together: results use the ids of the file that lists the images"
         )
-    images = find_images(inputs)
+    images = writers.without_earlier_drawings(find_images(inputs), draw) if draw else find_images(inputs)
     loaded = load(model, device=device, engine=engine, precision=precision)
     if (coco or voc or yolo) and loaded.card.task != "detection":
         raise GridsightError(

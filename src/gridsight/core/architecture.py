@@ -8,6 +8,7 @@ from msgspec import Meta
 Fraction = Annotated[float, Meta(ge=0, le=1)]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=1)]
+Coverage = Literal["cells", "exact"]
 
 DETECTOR_PREFIX = "rfcn_"
 MOST_REGIONS = 10_000
@@ -32,7 +33,7 @@ class DetectorSettings(Settings, frozen=True, kw_only=True):
     """Channels that the position-sensitive convolutions read."""
     bins: Annotated[int, Meta(ge=1, le=15)] = 7
     """k: a region is pooled in k by k bins."""
-    coverage: Literal["cells", "exact"] = "cells"
+    coverage: Coverage = "cells"
     """`cells`: a bin averages every cell that it touches, as in Caffe. `exact`: weighted by area covered."""
     anchors: Annotated[tuple[tuple[Positive, Positive], ...], Meta(min_length=1)] = PAPER_ANCHORS
     """Widths and heights in pixels, on the finest proposal map; they grow with a coarser map's stride."""

@@ -12,6 +12,10 @@ class UnreadableImage(GridsightError):
     """One image cannot be decoded; the others of a batch may still be fine."""
 
 
+class NotFinite(GridsightError):
+    """A loss, a weight or a network's output is infinite or not a number."""
+
+
 def suggestion(typed: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about a mistyped name; empty when nothing is close."""
     nearest = difflib.get_close_matches(typed, list(known), n=1)

@@ -19,5 +19,7 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+    except BrokenPipeError:  # The reader of stdout left; that is no fault of this file.
+        raise
     except OSError as error:
         raise GridsightError(f"{path}: cannot be written ({error.strerror or error})") from error

@@ -1,7 +1,6 @@
 """Box arithmetic in NumPy, for the parts that run without torch. Boxes are corners x1, y1, x2, y2."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gridsight.core.arrays import Floats
 
@@ -10,9 +9,8 @@ def areas(boxes: Floats) -> Floats:
     return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)
 
 
-def pairwise_iou(first: Floats, second: Floats) -> NDArray[np.float64]:
+def pairwise_iou(first: Floats, second: Floats) -> Floats:
     """(M, 4) and (N, 4) boxes to (M, N) overlaps; 0 where both are empty."""
-    a, b = first[:, None].astype(np.float64), second[None].astype(np.float64)
+    a, b = first[:, None], second[None]
     shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=-1)
-    area_a, area_b = ((boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (a, b))
-    return shared / np.maximum(area_a + area_b - shared, 1e-12)
+    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)

@@ -14,8 +14,6 @@ from gridsight.data.problems import Kind, Problem, quoted
 
 _SMALL_FRACTION = 1 / 64
 """Of the image's short side: 16 pixels at an input of 1024, the largest that training picks by itself."""
-_MANY_OBJECTS = 100
-"""COCO's AP counts no more detections than this in an image."""
 
 
 def audit(dataset: Dataset) -> tuple[Dataset, dict[str, Inspection]]:
@@ -98,10 +96,3 @@ def _hard_cases(dataset: Dataset, name: str, split: Split) -> Iterator[Problem]:
             f"train with --size {32 * np.ceil(0.5 / fraction):.0f} or more, or cut the images into tiles"
         )
         yield Problem(Kind.HARD_TO_DETECT, dataset.source, message)
-    counts = np.diff(split.offsets)
-    if counts.max() > _MANY_OBJECTS:
-        message = (
-            f"has {counts.max()} objects, and COCO's AP counts at most {_MANY_OBJECTS} of a class per image: "
-            "go by the VOC figures, or cut the images into tiles"
-        )
-        yield Problem(Kind.HARD_TO_DETECT, split.paths[int(counts.argmax())], message)

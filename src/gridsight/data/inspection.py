@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import time
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -22,6 +23,7 @@ from gridsight.data.problems import Kind, Problem
 _THUMBNAIL_SIDE = 32
 """A JPEG is compared at its smallest scale with this short side: enough to tell images apart."""
 _IMAGES_PER_JOB = 16
+_TRIAL_IMAGES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,14 @@ def inspect(
         splits[name], inspections[name] = split, Inspection(orientations > 0, digests)
         problems += [problem._replace(split=name) for problem in found]
     return replace(dataset, splits=splits, problems=tuple(problems)), inspections
+
+
+def seconds_per_image(split: Split) -> float:
+    """What `inspect` takes to decode an image of `split`, judged from a few spread over it."""
+    jobs = [[split.paths[index]] for index in range(0, len(split), max(1, len(split) // _TRIAL_IMAGES))]
+    started = time.perf_counter()
+    list(map_ahead(partial(_facts_of, decoding=True), jobs))
+    return (time.perf_counter() - started) / len(jobs)
 
 
 def _look_at(name: str, split: Split, decoding: bool, progress: Progress) -> tuple[Indices, list[Problem]]:

@@ -1,6 +1,7 @@
 """A dataset made ready for one use: training or scoring."""
 
 import logging
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +11,14 @@ from gridsight.data import names
 from gridsight.data.checks import audit
 from gridsight.data.dataset import Dataset, Split
 from gridsight.data.holdout import hold_out
-from gridsight.data.inspection import inspect
+from gridsight.data.inspection import inspect, seconds_per_image
 from gridsight.data.problems import Kind, refuse, summarise
 from gridsight.data.reading import Location, index_dataset
+from gridsight.data.sampling import sample_of
 
 log = logging.getLogger("gridsight")
+
+_FEWEST_SAMPLED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +39,20 @@ class ScoringData:
     split: Split
 
 
-def training_data(path: Location, images: Location | None = None, *, seed: int) -> TrainingData:
-    """Checked, readable images to train and validate on. The `test` split is never opened."""
+def training_data(
+    path: Location, images: Location | None = None, *, seed: int, seconds: float = math.inf
+) -> TrainingData:
+    """Checked, readable images to train and validate on. The `test` split is never opened.
+
+    If checking every image would take longer than `seconds`, a sample is used. Training on an image costs
+    far more than checking it, so a run that short could not have seen the others anyway.
+    """
     dataset = index_dataset(path, images, with_test=False)
     refuse(dataset.problems, Kind.MALFORMED)
     source = next((name for name in ("train", "all") if name in dataset.splits), None)
     if source is None:
         raise GridsightError(f"{dataset.source}: has no 'train' split")
+    dataset, sampling_notes = _affordable(dataset, seconds, seed)
     dataset, inspections = audit(dataset)
     refuse(dataset.problems, Kind.MALFORMED)
     usable = {
@@ -67,6 +78,7 @@ def training_data(path: Location, images: Location | None = None, *, seed: int) 
     lines = [
         f"{dataset.source}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes",
         f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{note}",
+        *sampling_notes,
     ]
     if skipped := sum(int((~found.readable).sum()) for found in inspections.values()):
         lines.append(f"skipped {skipped:,} missing or unreadable image{'s' * (skipped > 1)}")
@@ -93,6 +105,21 @@ def scoring_data(path: Location, images: Location | None = None, *, split: str |
     for line in summarise(dataset.problems):
         log.warning("%s", line)
     return ScoringData(dataset, name, dataset.splits[name])
+
+
+def _affordable(dataset: Dataset, seconds: float, seed: int) -> tuple[Dataset, list[str]]:
+    """As much of each split as can be checked in `seconds`, and a note if that is not all."""
+    total = sum(map(len, dataset.splits.values()))
+    if seconds == math.inf or total <= _FEWEST_SAMPLED:
+        return dataset, []
+    share = seconds / (total * seconds_per_image(max(dataset.splits.values(), key=len)))
+    splits = {
+        name: sample_of(split, max(int(share * len(split)), _FEWEST_SAMPLED), seed)
+        for name, split in dataset.splits.items()
+    }
+    used = sum(map(len, splits.values()))
+    notes = [f"there is time for only {used:,} of {total:,} images, chosen at random; more minutes use more"]
+    return replace(dataset, splits=splits), notes if used < total else []
 
 
 def _has_labels(split: Split) -> bool:

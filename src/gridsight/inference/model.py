@@ -10,7 +10,7 @@ from PIL import Image
 
 from gridsight.core.arrays import Pixels
 from gridsight.core.card import Card
-from gridsight.core.errors import GridsightError, UnreadableImage
+from gridsight.core.errors import GridsightError, NotFinite, UnreadableImage
 from gridsight.core.images import ImageSource, decode
 from gridsight.core.resizing import Prepared
 from gridsight.core.results import Classification, Detections, Failure, Prediction
@@ -122,6 +122,8 @@ class Model:
     def _interpret(
         self, source: ImageSource, prepared: Prepared, outputs: Outputs, threshold: float | None
     ) -> Prediction:
+        if not all(np.isfinite(output).all() for output in outputs):
+            raise NotFinite("the network's outputs are not finite")
         if self.card.task == "classification":
             (logits,) = outputs
             scores = np.exp(logits - logits.max())

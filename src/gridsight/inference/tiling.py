@@ -45,6 +45,7 @@ def join_tiles(grid: Grid, founds: Sequence[Found]) -> Found:
     cut = np.concatenate(
         [_is_cut(found.boxes, window, grid) for found, window in zip(founds, grid.windows, strict=True)]
     )
+    tiles = np.repeat(np.arange(len(founds)), np.diff(starts))
     superseded = np.zeros(len(scores), dtype=bool)
     twins: list[list[int]] = [[] for _ in scores]
     for tile, other in _neighbours(grid):
@@ -65,9 +66,11 @@ def join_tiles(grid: Grid, founds: Sequence[Found]) -> Found:
             continue
         group, taken[leader] = [leader], True
         for member in group:
-            fresh = [twin for twin in twins[member] if not taken[twin]]
-            taken[fresh] = True
-            group += fresh
+            for twin in twins[member]:
+                # A tile sees an object once, so a second box from the same tile is another object.
+                if not taken[twin] and tiles[twin] not in tiles[group]:
+                    taken[twin] = True
+                    group.append(twin)
         if cut[leader]:  # No tile saw all of it.
             boxes[leader] = (*boxes[group, :2].min(axis=0), *boxes[group, 2:].max(axis=0))
         kept.append(leader)

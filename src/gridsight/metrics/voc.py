@@ -23,10 +23,6 @@ class Curve:
     objects: int
 
     @property
-    def recall(self) -> NDArray[np.float64]:
-        return self.hits.cumsum() / self.objects
-
-    @property
     def precision(self) -> NDArray[np.float64]:
         return self.hits.cumsum() / np.arange(1, len(self.hits) + 1)
 

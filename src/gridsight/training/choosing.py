@@ -37,7 +37,7 @@ def choose_recipe(
 
 def _fitted(recipe: Recipe, data: TrainingData, start: Card | None) -> Recipe:
     if start is None:
-        optimiser = replace(recipe.optimiser, backbone_rate=recipe.optimiser.rate)
+        optimiser = replace(recipe.optimiser, backbone_share=1)
         recipe = replace(
             recipe, frozen_stages=0, frozen_norm=False, optimiser=optimiser, epochs=5 * recipe.epochs
         )
@@ -45,7 +45,7 @@ def _fitted(recipe: Recipe, data: TrainingData, start: Card | None) -> Recipe:
         detector = start.detector if start and start.detector else recipe.detector
         if start and start.architecture.removeprefix(DETECTOR_PREFIX) not in _SHALLOW:
             # The updates of more layers add up to a larger change in the maps.
-            optimiser = replace(recipe.optimiser, backbone_rate=recipe.optimiser.backbone_rate / 2)
+            optimiser = replace(recipe.optimiser, backbone_share=recipe.optimiser.backbone_share / 2)
             recipe = replace(recipe, optimiser=optimiser)
         most_objects = int(np.diff(data.train.offsets).max())
         detector = replace(

@@ -9,19 +9,15 @@ import torch
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
+from gridsight.core.errors import NotFinite
 from gridsight.core.progress import Progress
 from gridsight.core.threads import map_ahead
-from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.optimising import Updater
 from gridsight.training.pace import Pace
 from gridsight.training.task import Task
 
 _SECONDS_BETWEEN_READINGS = 0.5
 """Reading the loss makes the host wait for a GPU, so it is not done at every step."""
-
-
-class Diverged(Exception):
-    """The loss or the weights stopped being finite."""
 
 
 def fit(
@@ -39,10 +35,7 @@ def fit(
     updater.enter_training_mode()
     # A CPU's cores are all busy with the step, and more loaders would only interrupt it.
     loaders = 1 if hardware.device.type == "cpu" else None
-    with (
-        keeping_freed_memory(),
-        closing(map_ahead(task.batch, itertools.count(), workers=loaders)) as batches,
-    ):
+    with closing(map_ahead(task.batch, itertools.count(), workers=loaders)) as batches:
         for steps, batch in enumerate(batches, start=1):
             pixels, *targets = (tensor.to(hardware.device, non_blocking=True) for tensor in batch)
             with hardware.autocast():
@@ -56,7 +49,7 @@ def fit(
             if (seconds := time.monotonic() - since) >= _SECONDS_BETWEEN_READINGS:
                 mean = torch.stack(losses).mean()
                 if not mean.isfinite():
-                    raise Diverged(f"the loss stopped being finite by step {steps}")
+                    raise NotFinite(f"the loss stopped being finite by step {steps}")
                 epoch = steps / task.steps_per_epoch
                 progress(
                     done, f"epoch {epoch:.1f}  loss {mean:.3f}  {images / seconds:.0f} images/s  {score}"
@@ -65,7 +58,7 @@ def fit(
 
             if done >= min(1, (validations + 1) / pace.validations):
                 if not all(weights.isfinite().all() for weights in graph.state_dict().values()):
-                    raise Diverged(f"the weights stopped being finite by step {steps}")
+                    raise NotFinite(f"the weights stopped being finite by step {steps}")
                 score = validate(steps)
                 validations += 1
                 if done >= 1 or (done := pace.done(steps, validations)) >= 1:

@@ -30,7 +30,7 @@ class Updater:
         adamw: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         muon: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         for weights in self._trained:
-            rate = settings.backbone_rate if weights in in_backbone else settings.rate
+            rate = settings.rate * (settings.backbone_share if weights in in_backbone else 1)
             if weights in orthogonalised:
                 # torch's Muon takes only matrices, so it is given a view of the kernel's own memory.
                 self._matrices[weights] = _as_matrix(weights.detach())

@@ -17,7 +17,8 @@ class Optimiser(Settings, frozen=True, kw_only=True):
     name: Literal["adamw", "muon"] = "adamw"
     """`muon` orthogonalises the updates of the narrower hidden convolutions; AdamW trains the rest."""
     rate: Positive
-    backbone_rate: Positive
+    backbone_share: Positive
+    """The backbone's rate, as a share of `rate`."""
     weight_decay: Weight = 0.05
     warmup: Annotated[float, Meta(ge=0, lt=1)] = 0.05
     clip: Positive = 10.0
@@ -82,7 +83,7 @@ _FAST_CLASSIFIER = ClassifierRecipe(
     batch_size=16,
     frozen_stages=3,
     frozen_norm=True,
-    optimiser=Optimiser(rate=2e-3, backbone_rate=1e-4),
+    optimiser=Optimiser(rate=2e-3, backbone_share=0.05),
     augmentation=Augmentation(zoom=(0.9, 1.6)),
 )
 
@@ -91,7 +92,7 @@ _FAST_DETECTOR = DetectorRecipe(
     batch_size=8,
     frozen_stages=2,
     frozen_norm=True,
-    optimiser=Optimiser(name="muon", rate=2e-3, backbone_rate=2e-4),
+    optimiser=Optimiser(name="muon", rate=2e-3, backbone_share=0.1),
     augmentation=Augmentation(zoom=(0.6, 1.5), colour=0.4),
     detector=DetectorSettings(
         neck="pyramid",

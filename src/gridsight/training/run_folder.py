@@ -1,5 +1,6 @@
 """The folder that a run writes to, and what `train` returns about it."""
 
+import contextlib
 import itertools
 import tempfile
 from dataclasses import dataclass
@@ -30,21 +31,26 @@ class Run:
         return self.validation.metrics
 
 
-def choose_folder(out: Path | None, data: Path) -> Path:
-    """`out`, or an unused `runs/NAME` that is not inside the dataset. Another run is never overwritten."""
-    if out is not None:
-        if (out / MODEL_FILE).exists():
-            raise GridsightError(f"{out}: already holds a model; choose another --out, or remove it first")
-        return out
+def refuse_to_overwrite(folder: Path) -> None:
+    if (folder / MODEL_FILE).exists():
+        raise GridsightError(f"{folder}: already holds a model; choose another --out, or remove it first")
+
+
+def new_folder_for(data: Path) -> Path:
+    """A new `runs/NAME` in the working folder or, where that is within the dataset, beside the dataset."""
     dataset = data.resolve() if data.is_dir() else data.resolve().parent
-    inside = data.is_dir() and Path.cwd().is_relative_to(dataset)
-    return unused_folder(dataset.name, dataset.parent if inside else Path())
+    return new_folder(dataset.name, dataset.parent if Path.cwd().is_relative_to(dataset) else Path())
 
 
-def unused_folder(name: str, parent: Path) -> Path:
-    """The first of `runs/name`, `runs/name-2` and so on that does not exist in `parent`."""
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(folder for candidate in names if not (folder := parent / "runs" / candidate).exists())
+def new_folder(name: str, parent: Path) -> Path:
+    """Make the first of `runs/name`, `runs/name-2` and so on that no other run has taken."""
+    create_folder(parent / "runs")
+    for number in itertools.count(1):
+        folder = parent / "runs" / (name if number == 1 else f"{name}-{number}")
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            break
+    return folder
 
 
 def create_folder(folder: Path) -> None:

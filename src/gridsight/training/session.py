@@ -10,10 +10,11 @@ import torch
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
-from gridsight.core.errors import GridsightError
+from gridsight.core.errors import GridsightError, NotFinite
 from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
-from gridsight.training.loop import Diverged, fit
+from gridsight.training.allocator import keeping_freed_memory
+from gridsight.training.loop import fit
 from gridsight.training.optimising import Updater
 from gridsight.training.pace import ClockPace, Pace, StepPace
 from gridsight.training.recipes import Recipe
@@ -43,18 +44,11 @@ class Session:
         validator = Validator(graph, self.task, self._data, self._hardware, model_path)
         updater = Updater(graph.network, self._recipe)
         try:
-            with self._seeded():
-                fit(
-                    graph,
-                    self.task,
-                    updater,
-                    self._pace(deadline, validator),
-                    self._hardware,
-                    validator,
-                    progress,
-                )
-        except Diverged as error:
-            advice = "lower optimiser.rate and optimiser.backbone_rate with --set"
+            with self._seeded(), keeping_freed_memory():
+                pace = self._pace(deadline, validator)
+                fit(graph, self.task, updater, pace, self._hardware, validator, progress)
+        except NotFinite as error:
+            advice = "lower optimiser.rate with --set"
             if validator.best is None:
                 raise GridsightError(f"{model_path}: not written, because {error}; {advice}") from error
             log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)

@@ -25,6 +25,8 @@ def make_task(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Ta
     if isinstance(recipe, ClassifierRecipe):
         if len(classes) < 2:
             raise GridsightError(f"{dataset.source}: has one class, and a classifier needs at least two")
+        if recipe.batch_size < 2 and not recipe.frozen_norm:
+            raise GridsightError("settings: batch norm cannot be trained with a batch_size of 1")
         card = Card(
             architecture=start.architecture,
             classes=classes,
@@ -33,9 +35,6 @@ def make_task(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Ta
             provenance=provenance,
         )
         return ClassificationTask(card, data.train, recipe, seed)
-    for name, split in (("training", data.train), ("validation", data.val)):
-        if split.ignored.all():
-            raise GridsightError(f"{dataset.source}: its {name} images have no boxes")
     card = Card(
         architecture=start.architecture,
         detector=recipe.detector,

@@ -13,7 +13,7 @@ from gridsight.artifacts.weights import load_graph
 from gridsight.core.architecture import DETECTOR_PREFIX
 from gridsight.core.card import Card, TaskName, task_of
 from gridsight.core.errors import GridsightError
-from gridsight.core.names import PUBLISHED, require_in_catalog
+from gridsight.core.names import PUBLISHED, in_catalog, require_in_catalog
 from gridsight.networks import Network, build
 
 log = logging.getLogger("gridsight")
@@ -70,6 +70,8 @@ def choose_start(task: TaskName, model: str | None, weights: str | os.PathLike[s
     require_in_catalog(architecture)
     backbone = architecture.removeprefix(DETECTOR_PREFIX)
     prefix = DETECTOR_PREFIX if task == "detection" else ""
+    if prefix and not in_catalog(prefix + backbone):
+        raise GridsightError(f"{architecture}: is for 32-pixel images, and cannot carry a detector")
     if task_of(architecture) != task:
         raise GridsightError(
             f"{architecture}: the data is labelled for {task}, which needs {prefix}{backbone}"

@@ -4,7 +4,6 @@ import logging
 import time
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from gridsight.artifacts.graph import Graph
@@ -12,13 +11,14 @@ from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.torch_engine import TorchEngine
 from gridsight.artifacts.weights import save_model
 from gridsight.data import TrainingData
+from gridsight.data.sampling import sample_of
 from gridsight.inference.evaluation import Evaluation, evaluate_split
 from gridsight.inference.model import Model
 from gridsight.training.task import Task
 
 log = logging.getLogger("gridsight")
 
-_TRIAL_IMAGES = 8
+_TRIAL_IMAGES = 24
 _FEWEST_IMAGES = 50
 _SCORING_AND_SAVING_SECONDS = 0.5
 
@@ -50,7 +50,7 @@ class Validator:
         """Time a few images, and use a sample of the split if all would take longer. Returns the estimate."""
         images = len(self._split)
         trial = [self._split[index % images].path for index in range(_TRIAL_IMAGES)]
-        self._model.predict(trial)  # The first run of each shape chooses kernels.
+        self._model.predict(trial[: _TRIAL_IMAGES // 3])  # The first run of each shape chooses kernels.
         started = time.monotonic()
         self._model.predict(trial)
         each = (time.monotonic() - started) / _TRIAL_IMAGES
@@ -59,7 +59,5 @@ class Validator:
             log.info(
                 "Validating on %d of %d images to stay in time; `eval` scores them all", affordable, images
             )
-            self._split = self._split.subset(
-                np.sort(np.random.default_rng(0).permutation(images)[:affordable])
-            )
+            self._split = sample_of(self._split, affordable, seed=0)
         return len(self._split) * each + _SCORING_AND_SAVING_SECONDS

@@ -6,8 +6,16 @@ be refused is refused on entry, before any image is predicted, and no label file
 
 from gridsight.data.writers.coco import coco_writer
 from gridsight.data.writers.label_folders import voc_writer, yolo_writer
-from gridsight.data.writers.pictures import picture_writer
+from gridsight.data.writers.pictures import picture_writer, without_earlier_drawings
 from gridsight.data.writers.table import csv_writer
 from gridsight.data.writers.targets import Write
 
-__all__ = ["Write", "coco_writer", "csv_writer", "picture_writer", "voc_writer", "yolo_writer"]
+__all__ = [
+    "Write",
+    "coco_writer",
+    "csv_writer",
+    "picture_writer",
+    "voc_writer",
+    "without_earlier_drawings",
+    "yolo_writer",
+]

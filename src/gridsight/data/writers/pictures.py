@@ -21,7 +21,7 @@ def picture_writer(folder: Path, images: Sequence[Path]) -> Iterator[Write]:
     """A JPEG or PNG for each of `images`, under its own name. Only earlier drawings are ever replaced."""
     targets = mirrored(folder, images, _picture_name, {})
     for target in targets.values():
-        if target.exists() and not (target.is_file() and _MARK.encode() in start_of(target)):
+        if target.exists() and not _is_drawing(target):
             raise GridsightError(f"{target}: exists and was not drawn by gridsight, so it is not replaced")
 
     def write(result: Prediction | Failure) -> None:
@@ -37,6 +37,17 @@ def save_picture(picture: Image.Image, path: Path) -> None:
     # Each format takes the options that it knows. A colour profile would push the mark out of the header.
     with replacing(path) as scratch:
         picture.save(scratch, quality=92, comment=_MARK, pnginfo=text, compress_level=1, icc_profile=None)
+
+
+def without_earlier_drawings(images: list[Path], folder: Path) -> list[Path]:
+    """For inputs that enclose `folder`, as in `predict . --draw drawn` run twice."""
+    inside = folder.absolute()
+    others = [path for path in images if not (path.absolute().is_relative_to(inside) and _is_drawing(path))]
+    return others or images
+
+
+def _is_drawing(path: Path) -> bool:
+    return path.is_file() and _MARK.encode() in start_of(path)
 
 
 def _picture_name(image: Path) -> Path:

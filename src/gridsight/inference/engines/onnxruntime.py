@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from gridsight.core.arrays import Pixels
+from gridsight.core.errors import GridsightError
 from gridsight.core.telemetry import import_onnxruntime
 from gridsight.core.threads import usable_cores
 from gridsight.inference.engines import Outputs
@@ -17,7 +18,10 @@ class OnnxRuntimeEngine:
     def __init__(self, export: Path) -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads = usable_cores()
-        self._session = ort.InferenceSession(export, options, providers=["CPUExecutionProvider"])
+        try:
+            self._session = ort.InferenceSession(export, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # Its errors share no narrower base.
+            raise GridsightError(f"{export}: ONNX Runtime cannot run it ({error})") from error
 
     def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
         for pixels in images:

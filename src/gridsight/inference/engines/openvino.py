@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from gridsight.core.arrays import Pixels
+from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
 from gridsight.core.telemetry import import_openvino
-from gridsight.inference.cache import digest
-from gridsight.inference.engines import Outputs, Precision
+from gridsight.inference.cache import digest, make_room, optional
+from gridsight.inference.engines import Outputs
 
 ov = import_openvino()
 
@@ -77,7 +78,8 @@ class OpenVinoEngine:
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
             raise GridsightError(f"{self._export}: OpenVINO cannot run it ({cause})") from error
-        with replacing(blob) as scratch:
+        make_room()
+        with optional(), replacing(blob) as scratch:
             scratch.write_bytes(compiled.export_model().getbuffer())
         return compiled
 

@@ -4,12 +4,10 @@ A bin's average is separable: a weight for each map row times a weight for each 
 average over the bins, folds into the same two sums. Only the weights depend on how a bin covers cells.
 """
 
-from typing import Literal, TypeAlias
-
 import torch
 from torch import Tensor
 
-Coverage: TypeAlias = Literal["cells", "exact"]
+from gridsight.core.architecture import Coverage
 
 _NARROWEST = 0.1
 """In cells: the width that an empty region is given, as in the authors' kernel."""

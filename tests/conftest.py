@@ -56,7 +56,7 @@ def detector(scenes, tmp_path_factory):
     """The run of a detector trained with the defaults, for just long enough to find the shapes."""
     import gridsight
 
-    return gridsight.train(scenes, epochs=20, out=tmp_path_factory.mktemp("detector"), device="cpu")
+    return gridsight.train(scenes, epochs=20, size=224, out=tmp_path_factory.mktemp("detector"), device="cpu")
 
 
 @pytest.fixture(scope="session")

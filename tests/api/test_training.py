@@ -105,7 +105,9 @@ def test_the_papers_network_and_losses_train(scenes, tmp_path):
         "frozen_stages": 4,
     }
     assert (
-        gridsight.train(scenes, epochs=10, settings=settings, out=tmp_path, device="cpu").metrics["ap50"]
+        gridsight.train(scenes, epochs=10, size=224, settings=settings, out=tmp_path, device="cpu").metrics[
+            "ap50"
+        ]
         > 0.2
     )
 

@@ -35,7 +35,7 @@ def test_a_classifier_trains_on_the_gpu_and_agrees_with_the_cpu(colours, tmp_pat
 
 @pytest.mark.gpu
 def test_a_detector_trains_on_the_gpu_and_agrees_with_the_cpu(scenes, tmp_path):
-    run = gridsight.train(scenes, weights="none", epochs=50, out=tmp_path)
+    run = gridsight.train(scenes, weights="none", epochs=50, size=224, out=tmp_path)
     assert run.metrics["ap50"] > 0.8
     images = sorted((scenes / "val").iterdir())
     on_gpu, on_cpu = (

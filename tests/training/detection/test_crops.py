@@ -52,7 +52,7 @@ def test_a_rare_class_is_drawn_more_often_than_it_occurs(tmp_path):
     )
 
 
-@pytest.mark.parametrize(("side", "expected"), [(12, 960), (40, 288), (450, 224)])
+@pytest.mark.parametrize(("side", "expected"), [(12, 960), (40, 480), (120, 320), (450, 224)])
 def test_the_input_size_follows_the_objects(side, expected, tmp_path):
     split = white_boxes(tmp_path, (640, 480), [("a", (0, 0, side, side))])
     assert choose_resize(split, None).short_side == expected

@@ -5,24 +5,31 @@ import numpy as np
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
 
-_SMALL_PERCENTILE = 15
+_SMALL_AND_LARGE_PERCENTILES = (15, 85)
 _SMALL_OBJECT_PIXELS = 24
-"""The side that an object at that percentile of size is scaled to: three cells at stride 8."""
+"""Three cells at stride 8: enough to be found."""
+_LARGE_OBJECT_PIXELS = 80
+"""Where all objects are small, a crop has room for this much detail, which tells similar classes apart."""
 _SHORT_SIDES = (224, 1024)
 _LONGEST_ASPECT = 3
 _MOST_ENLARGEMENT = 2
 
 
 def choose_resize(split: Split, short_side: int | None) -> WholeImage:
-    """The smallest input in which small objects are still seen, unless `short_side` is given."""
+    """The smallest input that shows the objects well enough, unless `short_side` is given."""
     if short_side is None:
         short_sides = split.sizes.min(axis=1)
         sides = (split.box_sides() / short_sides[split.owners()])[~split.ignored]
         # Each class weighs the same, as it does in the score.
         labels = split.labels[~split.ignored]
-        small = np.percentile(
-            sides, _SMALL_PERCENTILE, weights=1 / np.bincount(labels)[labels], method="inverted_cdf"
+        weights = 1 / np.bincount(labels)[labels]
+        small, large = np.percentile(
+            sides, _SMALL_AND_LARGE_PERCENTILES, weights=weights, method="inverted_cdf"
         )
-        wanted = min(_SMALL_OBJECT_PIXELS / small, _MOST_ENLARGEMENT * np.median(short_sides))
+        native = np.median(short_sides)
+        wanted = max(
+            min(_SMALL_OBJECT_PIXELS / small, _MOST_ENLARGEMENT * native),
+            min(_LARGE_OBJECT_PIXELS / large, native),
+        )
         short_side = 32 * round(float(np.clip(wanted, *_SHORT_SIDES)) / 32)
     return WholeImage(short_side, min(_LONGEST_ASPECT * short_side, 8192))

@@ -73,6 +73,14 @@ def test_tiny_datasets_train_in_float32(per_class, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("unwarmed")
+def test_a_skipped_image_is_a_warning_in_python_too(tmp_path, caplog):
+    (write_colours(tmp_path / "data") / "green" / "0.png").write_bytes(b"")
+    with caplog.at_level("WARNING", "gridsight"):
+        gridsight.train(tmp_path / "data", epochs=1, out=tmp_path / "run", **TINY)
+    assert "skipped 1 missing or unreadable image" in caplog.messages
+
+
+@pytest.mark.usefixtures("unwarmed")
 def test_one_class_of_300_tiny_boxes_sets_the_size_and_the_caps(tmp_path):
     rows = ["filename,class,xmin,ymin,xmax,ymax"]
     for number in range(3):

@@ -63,7 +63,7 @@ def test_a_tiny_dataset_validates_on_itself_and_says_so(tmp_path):
     save_classes(tmp_path, a=1, b=1)
     data = training_data(tmp_path, seed=0)
     assert names(data.train) == names(data.val) == ["a0.png", "b0.png"]
-    assert "these are the training images" in data.summary
+    assert "val is the training images" in data.warnings[0]
 
 
 def test_training_skips_unreadable_images_with_a_count(tmp_path):
@@ -73,7 +73,7 @@ def test_training_skips_unreadable_images_with_a_count(tmp_path):
     write(tmp_path / "val" / "b" / "b0.png", "<html>")
     data = training_data(tmp_path, seed=0)
     assert (len(data.train), len(data.val)) == (4, 2)
-    assert "skipped 2 missing or unreadable images" in data.summary
+    assert "skipped 2 missing or unreadable images" in data.warnings
 
 
 def test_training_refuses_what_it_cannot_learn(tmp_path, root):

@@ -8,5 +8,5 @@ def test_a_short_budget_takes_a_sample_that_has_every_class_and_says_so(tmp_path
     data = training_data(tmp_path, seed=0, seconds=1e-9)
     assert 100 <= len(data.train) + len(data.val) <= 100 + len(data.dataset.classes)
     assert set(data.train.labels) == {0, 1}
-    assert "of 401 images" in data.summary
-    assert "of 401 images" not in training_data(tmp_path, seed=0, seconds=1e9).summary
+    assert "of 401 images" in data.warnings[0]
+    assert not training_data(tmp_path, seed=0, seconds=1e9).warnings

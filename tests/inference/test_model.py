@@ -109,7 +109,7 @@ def test_one_detector_scores_alike_on_every_form_of_the_same_labels(shared, tmp_
         "darknet",
     ]
     run = gridsight.train(
-        root / forms[0], images=root / "images", minutes=0.4, size=192, out=tmp_path, device="cpu"
+        root / forms[0], images=root / "images", epochs=10, size=192, out=tmp_path, device="cpu"
     )
     model = gridsight.load(run.folder, engine="torch")
     scores = [

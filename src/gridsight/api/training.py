@@ -61,6 +61,8 @@ def train(
     allowed = math.inf if minutes is None else 60 * minutes
     prepared = training_data(data, images, seed=seed, seconds=_CHECKING_SHARE * allowed)
     log.info("%s", prepared.summary)
+    for warning in prepared.warnings:
+        log.warning("%s", warning)
 
     # Only now, so that a mistake in the data is reported without the wait for torch.
     from gridsight.artifacts.export import Trace

@@ -28,7 +28,9 @@ class TrainingData:
     train: Split
     val: Split
     summary: str
-    """A few lines on what was found, held out, repaired and skipped."""
+    """Two lines on what was found and held out."""
+    warnings: list[str]
+    """A line for each kind of thing that was repaired, left out or found suspect."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,7 @@ def training_data(
     source = next((name for name in ("train", "all") if name in dataset.splits), None)
     if source is None:
         raise GridsightError(f"{dataset.source}: has no 'train' split")
-    dataset, sampling_notes = _affordable(dataset, seconds, seed)
+    dataset, warnings = _affordable(dataset, seconds, seed)
     dataset, inspections = audit(dataset)
     refuse(dataset.problems, Kind.MALFORMED)
     usable = {
@@ -72,17 +74,16 @@ def training_data(
         if _has_labels(val := train.subset(np.flatnonzero(held))):
             train = train.subset(np.flatnonzero(~held))
         else:
-            val = train
-            note = " (too few to hold any out: these are the training images, so scores will flatter)"
+            val, note = train, ""
+            warnings.append("too few to hold any out: val is the training images, so scores will flatter")
 
-    lines = [
-        f"{dataset.source}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes",
-        f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{note}",
-        *sampling_notes,
-    ]
+    summary = (
+        f"{dataset.source}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes\n"
+        f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{note}"
+    )
     if skipped := sum(int((~found.readable).sum()) for found in inspections.values()):
-        lines.append(f"skipped {skipped:,} missing or unreadable image{'s' * (skipped > 1)}")
-    return TrainingData(dataset, train, val, "\n".join(lines + summarise(dataset.problems)))
+        warnings.append(f"skipped {skipped:,} missing or unreadable image{'s' * (skipped > 1)}")
+    return TrainingData(dataset, train, val, summary, warnings + summarise(dataset.problems))
 
 
 def scoring_data(path: Location, images: Location | None = None, *, split: str | None = None) -> ScoringData:

@@ -56,7 +56,7 @@ class Validator:
         each = (time.monotonic() - started) / _TRIAL_IMAGES
         affordable = max(_FEWEST_IMAGES, int(seconds / each))
         if affordable < images:
-            log.info(
+            log.warning(
                 "Validating on %d of %d images to stay in time; `eval` scores them all", affordable, images
             )
             self._split = sample_of(self._split, affordable, seed=0)

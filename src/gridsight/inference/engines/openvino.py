@@ -61,7 +61,11 @@ class OpenVinoEngine:
     def _compile(self, hint: str) -> Any:
         core = ov.Core()
         config = {"PERFORMANCE_HINT": hint}
-        if self._precision == "float32":
+        # On Arm the default is float16 throughout, box arithmetic included.
+        if (
+            self._precision == "float32"
+            or core.get_property("CPU", "INFERENCE_PRECISION_HINT") != ov.Type.bf16
+        ):
             config["INFERENCE_PRECISION_HINT"] = "f32"
         # A home folder can be shared by machines with different processors.
         target = (ov.__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), self._precision)

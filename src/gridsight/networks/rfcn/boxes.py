@@ -42,6 +42,11 @@ def clip(boxes: Tensor, height: int, width: int) -> Tensor:
     return torch.stack((xs, ys), dim=-1).flatten(-2)
 
 
+def gather(boxes: Tensor, rows: Tensor) -> Tensor:
+    """Of each image's (N, R, 4) boxes, those at its (N, K) `rows`: (N, K, 4)."""
+    return boxes.gather(1, rows[..., None].expand(-1, -1, 4))
+
+
 def area(boxes: Tensor) -> Tensor:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 

@@ -99,7 +99,7 @@ class RFCN(nn.Module):
         candidates = min(_FINAL_CANDIDATES_PER_DETECTION * count, scores.shape[1] * self.classes)
         scores, pairs = scores.flatten(1).topk(candidates)
         labels = pairs % self.classes
-        regions = regions.gather(1, (pairs // self.classes)[..., None].expand(-1, -1, 4))
+        regions = boxes.gather(regions, pairs // self.classes)
         # Each class is moved to a place of its own, so that one pass never compares two classes.
         apart = regions + labels[..., None] * (regions.amax((1, 2), keepdim=True) + 1)
         kept = suppress(apart, scores, self.settings.nms, _LOWEST_SCORE, candidates, count)

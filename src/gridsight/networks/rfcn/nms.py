@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from gridsight.networks.rfcn.boxes import gather
+
 
 @torch.library.custom_op("gridsight::suppress", mutates_args=())
 def suppress(
@@ -32,4 +34,4 @@ def _(boxes: Tensor, scores: Tensor, overlap: float, floor: float, candidates: i
 def take(boxes: Tensor, scores: Tensor, indices: Tensor) -> tuple[Tensor, Tensor]:
     """The (N, K, 4) boxes and (N, K) scores that `suppress` chose; padding scores 0."""
     rows = indices.clamp(min=0)
-    return boxes.gather(1, rows[..., None].expand(-1, -1, 4)), scores.gather(1, rows) * (indices >= 0)
+    return gather(boxes, rows), scores.gather(1, rows) * (indices >= 0)

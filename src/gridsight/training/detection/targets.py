@@ -33,7 +33,7 @@ class Objects(NamedTuple):
 
     def boxes_at(self, slots: Tensor) -> Tensor:
         """(N, R) slots to their (N, R, 4) boxes."""
-        return self.boxes.gather(1, slots[..., None].expand(-1, -1, 4))
+        return boxes.gather(self.boxes, slots)
 
 
 def box_loss(

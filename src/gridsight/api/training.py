@@ -50,9 +50,9 @@ def train(
 ) -> Run:
     """Train a classifier or a detector, whichever `data` is labelled for, and keep the best one in `out`.
 
-    `model` is a catalog name. `weights` is any model to start from, or `none`; by default, the published
-    ImageNet weights. `settings` changes the recipe, as in `{"optimiser.rate": 1e-3}`. `minutes` bounds
-    the whole call, downloads excepted.
+    `model` is a catalog name. `weights` is any model to start from, or `none`; by default, published
+    weights that suit the task and the time. `settings` changes the recipe, as in
+    `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted.
     """
     started = time.monotonic() - seconds_spent_downloading()
     _check_numbers(minutes, epochs, seed)

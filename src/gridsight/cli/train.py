@@ -20,7 +20,7 @@ def train(
     ] = None,
     weights: Annotated[
         str | None,
-        Option(metavar="SOURCE|none", help="A model or .pth to start from; by default, ImageNet's."),
+        Option(metavar="SOURCE|none", help="A model or .pth to start from; by default, published ones."),
     ] = None,
     recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="How to train.")] = "fast",
     changes: Annotated[

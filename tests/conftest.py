@@ -66,3 +66,9 @@ def classifier(colours, tmp_path_factory):
 
     out = tmp_path_factory.mktemp("classifier")
     return gridsight.train(colours, model="densenet_bc_10_4", epochs=40, out=out, device="cpu")
+
+
+@pytest.fixture
+def unwarmed(monkeypatch):
+    """Skips the conversion for the fast engine, which is most of a tiny run's time."""
+    monkeypatch.setattr("gridsight.training.warming.is_worth_warming", lambda *_: False)

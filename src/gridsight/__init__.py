@@ -8,23 +8,26 @@ if TYPE_CHECKING:
     from gridsight.api.checking import check as check
     from gridsight.api.demo import demo as demo
     from gridsight.api.evaluating import evaluate as evaluate
+    from gridsight.api.explaining import explain as explain
     from gridsight.api.exporting import export as export
     from gridsight.api.loading import load as load
     from gridsight.api.training import train as train
     from gridsight.core.errors import GridsightError as GridsightError
+    from gridsight.core.errors import Interrupted as Interrupted
     from gridsight.core.errors import UnreadableImage as UnreadableImage
     from gridsight.core.results import Classification as Classification
     from gridsight.core.results import Detections as Detections
     from gridsight.core.results import Failure as Failure
     from gridsight.inference.evaluation import Evaluation as Evaluation
     from gridsight.inference.model import Model as Model
-    from gridsight.training.run_folder import Run as Run
+    from gridsight.training.storage.run_folder import Run as Run
 
 # Each name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "check": "api.checking",
     "demo": "api.demo",
     "evaluate": "api.evaluating",
+    "explain": "api.explaining",
     "export": "api.exporting",
     "load": "api.loading",
     "models": "api.catalog",
@@ -34,8 +37,9 @@ _HOMES = {
     "Evaluation": "inference.evaluation",
     "Failure": "core.results",
     "GridsightError": "core.errors",
+    "Interrupted": "core.errors",
     "Model": "inference.model",
-    "Run": "training.run_folder",
+    "Run": "training.storage.run_folder",
     "UnreadableImage": "core.errors",
 }
 __all__ = list(_HOMES)

@@ -8,6 +8,7 @@ import torch
 from msgspec.structs import replace
 from PIL import Image
 from safetensors.torch import load_file
+from torch.nn import functional as F
 
 import gridsight
 from gridsight.artifacts.export_cache import export_path
@@ -15,18 +16,13 @@ from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.published import weights_file
 from gridsight.core.card import Category
-from gridsight.training.classification import ClassificationTask
-from gridsight.training.run_folder import new_folder_for
+from gridsight.training.recipes import fast
+from gridsight.training.setup import make_graph
 from gridsight.training.start import choose_start, default_weights
+from gridsight.training.storage.run_folder import default_folders, first_new
 from tests.helpers import COLOURS, write_colours
 
 TINY = {"model": "densenet_bc_10_4", "device": "cpu"}
-
-
-@pytest.fixture
-def unwarmed(monkeypatch):
-    """Skips the conversion for the fast engine, which is most of a tiny run's time."""
-    monkeypatch.setattr("gridsight.api.training._is_worth_warming", lambda *_: False)
 
 
 def test_a_classifier_takes_its_classes_from_the_data_and_holds_out_a_fifth(classifier):
@@ -99,34 +95,10 @@ def test_one_class_of_300_tiny_boxes_sets_the_size_and_the_caps(tmp_path):
 
 
 @pytest.mark.usefixtures("unwarmed")
-def test_the_papers_network_and_losses_train(scenes, tmp_path):
-    settings = {
-        "detector": {"neck": "dilated", "width": 64, "bins": 7, "coverage": "cells", "objectness_weight": 0},
-        "loss": {
-            "anchor_matching": "overlap",
-            "box_loss": "smooth_l1",
-            "graded_labels": False,
-            "naming_weight": 0,
-        },
-        "loss.proposal_box_weight": 1,
-        "loss.box_weight": 1,
-        "frozen_stages": 4,
-    }
-    assert (
-        gridsight.train(scenes, epochs=10, size=224, settings=settings, out=tmp_path, device="cpu").metrics[
-            "ap50"
-        ]
-        > 0.2
-    )
-
-
-@pytest.mark.usefixtures("unwarmed")
 @pytest.mark.parametrize("good_steps", [0, 7])
 def test_a_loss_that_is_not_finite_never_reaches_the_model_file(good_steps, colours, tmp_path, monkeypatch):
-    honest, factors = ClassificationTask.losses, iter([1] * good_steps + [np.nan] * 99)
-    monkeypatch.setattr(
-        ClassificationTask, "losses", lambda *a: {"class": honest(*a)["class"] * next(factors)}
-    )
+    honest, factors = F.cross_entropy, iter([1] * good_steps + [np.nan] * 99)
+    monkeypatch.setattr(F, "cross_entropy", lambda *given, **named: honest(*given, **named) * next(factors))
     if good_steps:
         run = gridsight.train(colours, epochs=5, out=tmp_path, **TINY)
         assert all(weights.isfinite().all() for weights in load_file(run.model_path).values())
@@ -149,9 +121,8 @@ def test_a_detector_is_fine_tuned_on_new_classes_or_on_some_of_its_own(detector)
     trained = start.weights.network
 
     def network_for(*names):
-        return start.network_for(
-            replace(start.card, classes=tuple(map(Category, names)), thresholds=(0.5,) * len(names))
-        )
+        card = replace(start.card, classes=tuple(map(Category, names)), thresholds=(0.5,) * len(names))
+        return make_graph(card, start.weights, fast.DETECTOR).network
 
     new = network_for("cat", "dog", "bird", "fish")
     assert new.box_maps.weight.equal(trained.box_maps.weight)
@@ -175,16 +146,18 @@ def test_another_run_is_never_overwritten(classifier, colours, tmp_path, monkeyp
     with pytest.raises(gridsight.GridsightError, match="already holds a model"):
         gridsight.train(colours, out=classifier.folder)
     monkeypatch.chdir(tmp_path)
-    assert [str(new_folder_for(colours)) for _ in "ab"] == ["runs/colours", "runs/colours-2"]
+    assert [str(first_new(default_folders(colours))) for _ in "ab"] == ["runs/colours", "runs/colours-2"]
     monkeypatch.chdir(shutil.copytree(colours, tmp_path / "mine"))
     for data in (Path(), Path("labels.csv")):
-        assert new_folder_for(data).parent == tmp_path / "runs"
+        assert next(default_folders(data)).parent == tmp_path / "runs"
 
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ({"minutes": 1, "epochs": 1}, "not both"),
+        ({"recipe": "tutorial"}, "not a recipe for classification"),
+        ({"model": "densenet_bc_10_4", "settings": {"batch_size": 1}}, "at least 2"),
         ({"minutes": 0}, "above 0"),
         ({"model": "rfcn_resnet18"}, "labelled for classification, which needs resnet18"),
         ({"model": "resnet50", "weights": "resnet18"}, "holds a resnet18"),

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import torch
 
@@ -43,6 +45,30 @@ def test_the_detector_is_the_authors_less_the_outputs_that_they_never_use():
     assert count("rfcn_resnet101") == 50_801_667 - background_box_maps - second_objectness_logit
 
 
+def test_the_5x5_ablation_has_one_layer_for_each_pair_of_b():
+    pairs = list(itertools.pairwise((3, 64, 128, 256, 512, 512)))
+    fully_connected = PAPERS_COUNTS["vgg13"] - sum(9 * (a + b) * b + 2 * b for a, b in pairs)
+    assert count("vgg13_5x5") == fully_connected + sum(25 * a * b + b for a, b in pairs)
+
+
+def test_the_cifar_resnet_is_the_size_that_the_densenet_paper_quotes():
+    assert round(count("resnet_110_1"), -5) == 1_700_000
+
+
+@pytest.mark.parametrize(
+    ("name", "compression", "widths"),
+    [
+        ("densenet_16_12", None, (16, 64, 112, 160)),
+        ("densenet_b_16_12", None, (16, 40, 64, 88)),
+        ("densenet_c_16_12", None, (16, 64, 80, 88)),
+        ("densenet_bc_16_12", None, (24, 48, 48, 48)),
+        ("densenet_bc_16_12", 0.3, (24, 48, 38, 35)),
+    ],
+)
+def test_bottlenecks_and_compression_combine_freely(name, compression, widths):
+    assert build(name, compression=compression).backbone.widths == widths
+
+
 def test_every_name_has_a_design():
     assert set(IMAGENET_NETWORKS) == set(DESIGNS)
 
@@ -78,7 +104,12 @@ def test_any_family_carries_a_detector(name, neck):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("densnet121", "Did you mean 'densenet121'"), ("densenet_bc_41_12", "multiple of 6")],
+    [
+        ("densenet_9997_999", "too large"),
+        ("resnet_21_1", "2 more than"),
+        ("densnet121", "Did you mean 'densenet121'"),
+        ("densenet_bc_41_12", "multiple of 6"),
+    ],
 )
 def test_bad_names_are_explained(name, message):
     with pytest.raises(GridsightError, match=message):

@@ -5,6 +5,7 @@ import os
 from gridsight.data.checks import audit
 from gridsight.data.reading import index_dataset
 from gridsight.data.report import CheckReport
+from gridsight.downloads import locate_dataset
 
 
 def check(data: str | os.PathLike[str], images: str | os.PathLike[str] | None = None) -> CheckReport:
@@ -13,5 +14,5 @@ def check(data: str | os.PathLike[str], images: str | os.PathLike[str] | None = 
     `images` is the folder of the images, where they do not lie with their labels. Faults in single
     images, files or lines are listed in the report. Only data that cannot be read at all raises.
     """
-    dataset, _ = audit(index_dataset(data, images))
+    dataset, _ = audit(index_dataset(locate_dataset(data), images))
     return CheckReport.of(dataset)

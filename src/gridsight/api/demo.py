@@ -12,7 +12,7 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.results import Prediction
 from gridsight.data.scenes import draw_scenes
 from gridsight.data.writers.pictures import save_picture
-from gridsight.training.run_folder import Run, create_folder, new_folder
+from gridsight.training.storage.run_folder import Run, create_folder, first_new, numbered_folders
 
 log = logging.getLogger("gridsight")
 
@@ -29,7 +29,7 @@ class Demo:
 
 def demo(out: str | os.PathLike[str] | None = None, *, device: str = "auto", minutes: float = 1) -> Demo:
     """Classify a real photo, train a detector on drawn scenes for `minutes`, and leave pictures in `out`."""
-    folder = new_folder("demo", Path()) if out is None else Path(out)
+    folder = first_new(numbered_folders("demo", Path())) if out is None else Path(out)
     scenes, pictures, run_folder = (folder / name for name in ("scenes", "pictures", "detector"))
     if taken := [path for path in (scenes, pictures, run_folder) if path.exists()]:
         raise GridsightError(f"{taken[0]}: already exists; choose another --out, or remove it first")

@@ -1,11 +1,13 @@
 """`evaluate`: a model's scores on a dataset."""
 
 import os
+from collections.abc import Sequence
 
 from gridsight.api.loading import load
-from gridsight.core.choices import EngineName, Precision
+from gridsight.core.choices import EngineName, Precision, ViewsName
 from gridsight.core.progress import progress_bar
 from gridsight.data import scoring_data
+from gridsight.downloads import locate_dataset
 from gridsight.inference.evaluation import Evaluation, evaluate_split
 from gridsight.inference.model import Model
 
@@ -16,18 +18,25 @@ def evaluate(
     *,
     split: str | None = None,
     images: str | os.PathLike[str] | None = None,
+    views: ViewsName = "center",
+    scales: Sequence[int] = (),
+    ensemble: Sequence[Model | str | os.PathLike[str]] = (),
     device: str = "auto",
     engine: EngineName = "auto",
     precision: Precision = "auto",
 ) -> Evaluation:
-    """Score `model` on a split of `data`: by default `test`, else `val`, else all of it.
+    """Score `model`, with any `ensemble`, on a split of `data`: by default `test`, else `val`, else all.
 
-    `images` is the folder of the images, where they do not lie with their labels. The last three
-    are `load`'s, for a model that is not loaded yet.
+    `images` is the folder of the images, where they do not lie with their labels. `views` and `scales` are
+    `Model.stream`'s. The last three are `load`'s, for models that are not loaded yet.
     """
-    chosen = scoring_data(data, images, split=split)
-    loaded = (
-        model if isinstance(model, Model) else load(model, device=device, engine=engine, precision=precision)
+    chosen = scoring_data(locate_dataset(data), images, split=split)
+    first, *others = (
+        one if isinstance(one, Model) else load(one, device=device, engine=engine, precision=precision)
+        for one in (model, *ensemble)
     )
     with progress_bar("Scoring") as progress:
-        return evaluate_split(loaded, chosen.dataset, chosen.split, chosen.name, progress)
+        fused = first.fused_with(others)
+        return evaluate_split(
+            fused, chosen.dataset, chosen.split, chosen.name, views=views, scales=scales, progress=progress
+        )

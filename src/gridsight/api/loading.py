@@ -3,12 +3,12 @@
 import ctypes
 import os
 import sys
-from typing import get_args
+from collections.abc import Sequence
 
 from gridsight.artifacts.export_cache import cache_entry, cached_export
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.model_file import StoredModel
-from gridsight.core.choices import EngineName, Precision
+from gridsight.core.choices import EngineName, Precision, require_choice
 from gridsight.core.errors import GridsightError
 from gridsight.inference.engines import Engine
 from gridsight.inference.model import Model
@@ -17,6 +17,7 @@ from gridsight.inference.model import Model
 def load(
     model: str | os.PathLike[str],
     *,
+    ensemble: Sequence[str | os.PathLike[str]] = (),
     device: str = "auto",
     engine: EngineName = "auto",
     precision: Precision = "auto",
@@ -24,13 +25,13 @@ def load(
     """Open a catalog name, a Hugging Face id, a model file, a run folder or an exported `.onnx`.
 
     By default PyTorch runs it on a CUDA GPU if there is one, and OpenVINO on the CPU if not, in bf16 where
-    that is native.
+    that is native. `ensemble` names more classifiers, whose probabilities are averaged with its own.
     """
-    for value, choices in ((engine, get_args(EngineName)), (precision, get_args(Precision))):
-        if value not in choices:
-            raise GridsightError(f"{value}: choose from {', '.join(choices)}")
-    stored = locate(model)
-    return Model(stored.card, _open_engine(stored, device, engine, precision))
+    require_choice(engine, EngineName)
+    require_choice(precision, Precision)
+    stored = [locate(name) for name in (model, *ensemble)]
+    first, *others = (Model(one.card, _open_engine(one, device, engine, precision)) for one in stored)
+    return first.fused_with(others)
 
 
 def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision: Precision) -> Engine:
@@ -53,7 +54,7 @@ def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision
         return OnnxRuntimeEngine(cached_export(stored))
     from gridsight.inference.engines.openvino import OpenVinoEngine
 
-    return OpenVinoEngine(cached_export(stored), precision, cache_entry(stored))
+    return OpenVinoEngine(cached_export(stored), stored.card, precision, cache_entry(stored))
 
 
 def _cuda_is_usable() -> bool:

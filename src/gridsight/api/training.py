@@ -1,36 +1,22 @@
 """`train`: from labelled images to a measured model that is ready to run."""
 
-import logging
-import math
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from gridsight.artifacts.export_cache import cache_entry, export_path
-from gridsight.artifacts.model_file import MODEL_FILE, read_model_file
-from gridsight.artifacts.published import seconds_spent_downloading
+import msgspec
+
+from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
-from gridsight.core.progress import progress_bar
-from gridsight.data import training_data
-from gridsight.training.choosing import choose_recipe
-from gridsight.training.run_folder import (
-    Run,
-    create_folder,
-    new_folder_for,
-    refuse_to_overwrite,
-    write_record,
-)
+from gridsight.downloads import locate_dataset
+from gridsight.training.conducting import conduct
+from gridsight.training.request import Request
+from gridsight.training.storage.run_folder import Run
+from gridsight.training.team import Team
 
-if TYPE_CHECKING:
-    from gridsight.artifacts.export import Trace
-
-log = logging.getLogger("gridsight")
-
-_START_AND_EXIT_SECONDS = 2.5
-_CHECKING_SHARE = 0.25
-_SHORTEST_SECONDS_WORTH_WARMING = 45
+_MOST_DEVICES = 64
 
 
 def train(
@@ -45,84 +31,64 @@ def train(
     size: int | None = None,
     seed: int = 0,
     out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
     images: str | os.PathLike[str] | None = None,
     device: str = "auto",
+    devices: int = 1,
+    precision: Precision = "auto",
 ) -> Run:
     """Train a classifier or a detector, whichever `data` is labelled for, and keep the best one in `out`.
 
     `model` is a catalog name. `weights` is any model to start from, or `none`; by default, published
     weights that suit the task and the time. `settings` changes the recipe, as in
-    `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted.
+    `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted. `resume` goes on with
+    the same call's stopped run. `devices` is how many GPUs, or processes on the CPU, share each batch.
+    Ctrl-C and SIGTERM save the run and raise `Interrupted`.
     """
-    started = time.monotonic() - seconds_spent_downloading()
-    _check_numbers(minutes, epochs, seed)
-    if out is not None:
-        refuse_to_overwrite(Path(out))
-    allowed = math.inf if minutes is None else 60 * minutes
-    prepared = training_data(data, images, seed=seed, seconds=_CHECKING_SHARE * allowed)
-    log.info("%s", prepared.summary)
-    for warning in prepared.warnings:
-        log.warning("%s", warning)
-
-    # Only now, so that a mistake in the data is reported without the wait for torch.
-    from gridsight.artifacts.export import Trace
-    from gridsight.artifacts.hardware import Hardware
-    from gridsight.training.session import Session
-    from gridsight.training.start import choose_start, default_weights
-
-    hardware = Hardware.choose(device)
-    if model is None and weights is None:
-        weights = default_weights(prepared.dataset.task, hardware, minutes)
-    start = choose_start(prepared.dataset.task, model, weights)
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
-    chosen = choose_recipe(recipe, {**(settings or {}), **shorthands}, prepared, start.card)
-    session = Session(prepared, start, chosen, hardware, seed)
-    folder = new_folder_for(Path(data)) if out is None else Path(out)
-    create_folder(folder)
-    pixels, origin = session.task.card.resize.short_side, start.weights_name or "scratch"
-    log.info(
-        "Training %s from %s at a short side of %d pixels, on %s",
-        start.architecture,
-        origin,
-        pixels,
-        hardware,
+    request = Request(
+        data=str(locate_dataset(data)),
+        images=None if images is None else os.fspath(images),
+        model=model,
+        # A path must not be mistaken for a catalog name or a hub id.
+        weights=weights if weights is None or isinstance(weights, str) else str(Path(weights).absolute()),
+        recipe=str(recipe),
+        settings={**(settings or {}), **shorthands},
+        minutes=minutes,
+        seed=seed,
+        out=None if out is None else os.fspath(out),
+        resume=resume,
+        device=device,
+        precision=precision,
     )
-
-    deadline = started + seconds_spent_downloading() + allowed - _START_AND_EXIT_SECONDS
-    trace = None
-    if _is_worth_warming(hardware.device.type, allowed):
-        trace = Trace(session.graph)
-        deadline -= trace.estimated_seconds_to_finish
-    with progress_bar("Training") as progress:
-        validator = session.run(folder / MODEL_FILE, None if minutes is None else deadline, progress)
-    assert validator.best is not None
-    write_record(folder, recipe=chosen, minutes=minutes, history=validator.history, validation=validator.best)
-    if trace:
-        _warm_engine_cache(trace, folder / MODEL_FILE)
-    return Run(folder, validator.best)
+    started = time.monotonic()
+    with _team(request, devices) as team:
+        return conduct(request, team, started)
 
 
-def _check_numbers(minutes: float | None, epochs: int | None, seed: int) -> None:
-    if minutes is not None and epochs is not None:
-        raise GridsightError("give minutes or epochs, not both")
-    if minutes is not None and not 0 < minutes < math.inf:
-        raise GridsightError(f"minutes {minutes}: must be above 0")
-    if not 0 <= seed < 2**63:
-        raise GridsightError(f"seed {seed}: must be from 0 to 2^63 - 1")
+def torchrun_rank() -> int | None:
+    """This process's rank, if torchrun or its like started several."""
+    several = os.environ.get("WORLD_SIZE", "1") != "1" and {"RANK", "MASTER_ADDR"} <= os.environ.keys()
+    return int(os.environ["RANK"]) if several else None
 
 
-def _is_worth_warming(device: str, seconds: float) -> bool:
-    """A GPU needs no export, and in a very short run making one would take too much of the time to learn."""
-    return device == "cpu" and seconds >= _SHORTEST_SECONDS_WORTH_WARMING
+@contextmanager
+def _team(request: Request, devices: int) -> Iterator[Team]:
+    if not 1 <= devices <= _MOST_DEVICES:
+        raise GridsightError(f"devices {devices}: must be from 1 to {_MOST_DEVICES}")
+    if torchrun_rank() is not None:
+        if devices > 1:
+            raise GridsightError("torchrun starts the processes itself, so leave out --devices")
+        from gridsight.training.team.distributed import joining_torchrun
 
+        with joining_torchrun() as team:
+            yield team
+    elif devices > 1:
+        from gridsight.artifacts.hardware import Hardware
+        from gridsight.training.team.local import leading
 
-def _warm_engine_cache(trace: "Trace", model_path: Path) -> None:
-    from gridsight.artifacts.weights import load_graph
-    from gridsight.inference.engines.openvino import OpenVinoEngine
-
-    stored = read_model_file(model_path)
-    try:
-        trace.save(load_graph(stored), export_path(stored))
-        OpenVinoEngine(export_path(stored), "auto", cache_entry(stored)).warm()
-    except GridsightError as error:
-        log.warning("The model is saved, but its conversion for the fast engine is not: %s", error)
+        Hardware.choose(request.device, rank=devices - 1)  # Refuses now if there are not so many GPUs.
+        with leading(devices, "gridsight.training.follower", msgspec.json.encode(request)) as team:
+            yield team
+    else:
+        yield Team()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import onnx_ir as ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript import FLOAT, INT64
@@ -16,6 +17,7 @@ from gridsight.artifacts.graph import Graph
 from gridsight.core.files import replacing
 from gridsight.core.resizing import CentreCrop
 from gridsight.networks.rfcn.nms import suppress  # noqa: F401  # Registers the operator.
+from gridsight.networks.vgg import STRIDE
 
 _BYTES_PER_SECOND = 60e6
 
@@ -31,13 +33,15 @@ class Trace:
     """A graph's operators without its weights. Tracing is the slow part, so training does it up front."""
 
     def __init__(self, graph: Graph) -> None:
-        """Trace on the CPU. A classifier takes any batch of one size; a detector, one image of any size."""
+        """Trace on the CPU. Images may have any size; a classifier takes any batch, and a detector one."""
         started = time.monotonic()
         resize = graph.card.resize
         if isinstance(resize, CentreCrop):
-            example, free_axes = (2, resize.size, resize.size, 3), {0: "batch"}
+            # No operator of a classifier holds a size, so it is traced at one, which is several times faster.
+            # That one is larger than a crop, so that fully connected layers are traced as convolutions.
+            example, free_axes = (2, resize.size + STRIDE, resize.size, 3), None
         else:
-            example, free_axes = (1, 256, 320, 3), {1: "height", 2: "width"}
+            example, free_axes = (1, 256, 320, 3), ({1: "height", 2: "width"},)
         with _exporter_hushed():
             program = torch.onnx.export(
                 graph.eval(),
@@ -45,12 +49,14 @@ class Trace:
                 input_names=["pixels"],
                 output_names=OUTPUT_NAMES[graph.card.task],
                 opset_version=OPSET,
-                dynamic_shapes=(free_axes,),
+                dynamic_shapes=free_axes,
                 custom_translation_table={torch.ops.gridsight.suppress.default: _suppress_in_onnx},
                 optimize=False,  # It would fold the weights of this moment into constants.
                 verbose=False,
             )
         assert program is not None
+        if free_axes is None:
+            _free_the_sizes(program.model.graph)
         self._program = program
         size = sum(weights.nbytes for weights in graph.parameters())
         self.estimated_seconds_to_finish = (time.monotonic() - started) / 2 + size / _BYTES_PER_SECOND
@@ -71,6 +77,16 @@ class Trace:
         model.metadata_props.update(graph.card.to_metadata())
         with replacing(path) as scratch:
             self._program.save(scratch, external_data=False)
+
+
+def _free_the_sizes(classifier: ir.Graph) -> None:
+    (pixels,), (logits,) = classifier.inputs, classifier.outputs
+    assert logits.shape is not None
+    classes = logits.shape[1]
+    for node in classifier:
+        for value in node.outputs:
+            value.shape = None
+    pixels.shape, logits.shape = ir.Shape(["batch", "height", "width", 3]), ir.Shape(["batch", classes])
 
 
 def _suppress_in_onnx(

@@ -1,6 +1,7 @@
 """Where PyTorch computes, and in which precision."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -9,6 +10,7 @@ from torch import nn
 
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
+from gridsight.core.threads import usable_cores
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -19,9 +21,14 @@ class Hardware:
     bf16: bool
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: Precision = "auto") -> Self:
-        """`device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. bf16 is used only where it is native."""
+    def choose(cls, device: str = "auto", precision: Precision = "auto", *, rank: int | None = None) -> Self:
+        """`device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`. bf16 is used only where it is native.
+
+        `rank` is a process's place among several on this machine, each of which needs a GPU of its own.
+        """
         chosen = _device(device)
+        if rank is not None and chosen.type != "cpu":
+            chosen = _device(f"{chosen.type}:{(chosen.index or 0) + rank}")
         return cls(chosen, precision == "auto" and _has_native_bf16(chosen))
 
     def __str__(self) -> str:
@@ -37,6 +44,30 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    def seed(self, seed: int) -> None:
+        """Seed the CPU's generator and this device's, and no other's."""
+        torch.default_generator.manual_seed(seed)
+        if self.device.type == "cuda":
+            torch.cuda.init()
+            torch.cuda.default_generators[self.device.index].manual_seed(seed)
+        elif self.device.type == "mps":
+            torch.mps.manual_seed(seed)
+
+    def own_generators(self) -> AbstractContextManager[Any]:
+        """After the block, the caller's generators are as they were."""
+        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
+
+
+@contextmanager
+def threads_within_quota() -> Iterator[None]:
+    """PyTorch counts the machine's cores, of which a container may have only a few."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(before, usable_cores()))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def _device(name: str) -> torch.device:

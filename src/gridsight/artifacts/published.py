@@ -1,6 +1,7 @@
 """Weights on Hugging Face: timm's ImageNet networks, and gridsight model files that people have uploaded."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -16,8 +17,21 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.names import PUBLISHED
 from gridsight.core.resizing import CentreCrop, Interpolation
 from gridsight.core.telemetry import silent_hub
+from gridsight.inference.cache import content_digest
 
 log = logging.getLogger("gridsight")
+
+_PINNED = {
+    "facebook/detr-resnet-50": "830f5e2eeaada8c8c8281779dcc8ab12833972eb8514ed0a35be6c1d4420ad81",
+    "timm/densenet121.ra_in1k": "eae900d8ae5b3716efa7f443fcc692aeb5a7f01f72581835c03c8c495f9eda10",
+    "timm/densenet121.tv_in1k": "c894c6d9caa317a8ca1942986dee7a16a86c77734a4d691d2abe05389cfef358",
+    "timm/resnet18.a1_in1k": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    "timm/resnet18.tv_in1k": "694f673df6520a3158624e8a89af086f59923ee4cd7436fe5bc3bc71d295ad81",
+    "timm/resnet50.a1_in1k": "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    "timm/resnet50.tv_in1k": "5d061a3c593d795bfe682d9b152bafbcf550579873492def3515b46db1189888",
+    "timm/vgg16.tv_in1k": "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+}
+"""The SHA-256 of the weights that gridsight is tested with, which include all of its defaults."""
 
 
 class _Stopwatch(threading.local):
@@ -78,6 +92,12 @@ def weights_file(repository: str) -> Path:
     weights = _fetch(repository, MODEL_FILE)
     if weights is None:
         raise GridsightError(f"{repository}: has no {MODEL_FILE} on Hugging Face")
+    # Hugging Face's cache names each large file by the SHA-256 that the hub stated for it.
+    expected = _PINNED.get(repository, weights.resolve().name)
+    if re.fullmatch("[0-9a-f]{64}", expected) and content_digest(weights) != expected:
+        raise GridsightError(
+            f"{weights.resolve()}: does not have the SHA-256 of {repository}; delete it, and try again"
+        )
     return weights
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.hardware import Hardware
+from gridsight.artifacts.hardware import Hardware, threads_within_quota
 from gridsight.core.arrays import Pixels
 from gridsight.inference.engines import Outputs
 
@@ -30,7 +30,13 @@ class TorchEngine:
         most_pixels = _PIXELS_PER_CPU_BATCH if self._hardware.device.type == "cpu" else _PIXELS_PER_GPU_BATCH
         for batch in _batches_of_one_shape(images, most_pixels):
             pixels = torch.from_numpy(np.stack(batch)).to(self._hardware.device)
-            with _one_batch_at_a_time, torch.inference_mode(), self._hardware.autocast(), _true_float32():
+            with (
+                _one_batch_at_a_time,
+                torch.inference_mode(),
+                threads_within_quota(),
+                self._hardware.autocast(),
+                _true_float32(),
+            ):
                 outputs = self._graph(pixels)
             arrays = [
                 (output.float() if output.is_floating_point() else output).cpu().numpy() for output in outputs

@@ -13,15 +13,25 @@ from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
-from gridsight.networks import Classifier, Network, build
+from gridsight.networks import Classifier, Network, build_for
 
 _STEP_COUNTER = "num_batches_tracked"
 
 
 def save_model(graph: Graph, path: Path) -> None:
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in graph.network.state_dict().items()}
-    with replacing(path) as scratch:
-        scratch.write_bytes(save(tensors, graph.card.to_metadata()))
+    save_tensors(graph.network.state_dict(), graph.card.to_metadata(), path)
+
+
+def save_tensors(tensors: Mapping[str, Tensor], header: dict[str, str], path: Path) -> None:
+    with replacing(path, durable=True) as scratch:
+        scratch.write_bytes(save({name: one.cpu().contiguous() for name, one in tensors.items()}, header))
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise GridsightError(f"{path}: is damaged ({error})") from error
 
 
 def load_graph(stored: StoredModel) -> Graph:
@@ -32,11 +42,11 @@ def load_graph(stored: StoredModel) -> Graph:
             f"{stored.path}: is an export, but this needs the model file that it was made from"
         )
     with torch.device("meta"):  # Initialising VGG's weights only to replace them would take seconds.
-        network = build(card.architecture, len(card.classes), detector=card.detector)
-    try:
-        tensors = load_file(stored.path)
-    except SafetensorError as error:
-        raise GridsightError(f"{stored.path}: is damaged ({error})") from error
+        try:
+            network = build_for(card)
+        except GridsightError as error:
+            raise GridsightError(f"{stored.path}: its card asks for {error}") from error
+    tensors = load_tensors(stored.path)
     if stored.foreign:
         assert isinstance(network, Classifier)
         tensors = translate(tensors, card.architecture, network)

@@ -11,6 +11,7 @@ import typer
 from gridsight.cli.check import check
 from gridsight.cli.demo import demo
 from gridsight.cli.evaluate import evaluate
+from gridsight.cli.explain import explain
 from gridsight.cli.export import export
 from gridsight.cli.models import models
 from gridsight.cli.predict import predict
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, models, check, train, predict, export):
+for command in (demo, models, check, train, predict, export, explain):
     app.command()(command)
 app.command("eval")(evaluate)
 

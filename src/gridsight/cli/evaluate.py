@@ -15,6 +15,9 @@ def evaluate(
         str | None, typer.Option(metavar="NAME", help="By default test, else val, else all.")
     ] = None,
     images: options.Images = None,
+    views: options.Views = "center",
+    scales: options.Scales = None,
+    ensemble: options.Ensemble = None,
     device: options.Device = "auto",
     engine: options.Engine = "auto",
     precision: options.Precision = "auto",
@@ -25,7 +28,16 @@ def evaluate(
     from gridsight.cli.scores import print_scores
 
     evaluation = evaluating.evaluate(
-        model, data, split=split, images=images, device=device, engine=engine, precision=precision
+        model,
+        data,
+        split=split,
+        images=images,
+        views=views,
+        scales=options.parse_scales(scales),
+        ensemble=ensemble or (),
+        device=device,
+        engine=engine,
+        precision=precision,
     )
     if as_json:
         print(json.dumps(evaluation.to_json()))

@@ -1,6 +1,7 @@
 """`gridsight predict`."""
 
 import json
+import re
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -39,6 +40,12 @@ def predict(
         int | None,
         Option(metavar="PIXELS", help="A tile's side; by default, the training images' short side."),
     ] = None,
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Take only every Nth image, from the Ith, counting from 0.")
+    ] = None,
+    views: options.Views = "center",
+    scales: options.Scales = None,
+    ensemble: options.Ensemble = None,
     device: options.Device = "auto",
     engine: options.Engine = "auto",
     precision: options.Precision = "auto",
@@ -54,12 +61,19 @@ def predict(
             "--coco and --coco-ids go together: results use the ids of the file that lists the images"
         )
     images = writers.without_earlier_drawings(find_images(inputs), draw) if draw else find_images(inputs)
-    loaded = load(model, device=device, engine=engine, precision=precision)
+    short_sides, mine = options.parse_scales(scales), images[_parse_shard(shard or "0/1")]
+    loaded = load(model, ensemble=ensemble or (), device=device, engine=engine, precision=precision)
     if (coco or voc or yolo) and loaded.card.task != "detection":
         raise GridsightError(
             f"{model}: is a classifier, so it has no boxes for --coco, --voc or --yolo; use --csv"
         )
-    results = loaded.stream(images, threshold=threshold, tile=tile if tile_size is None else tile_size)
+    results = loaded.stream(
+        mine,
+        threshold=threshold,
+        tile=tile if tile_size is None else tile_size,
+        views=views,
+        scales=short_sides,
+    )
     outputs = [
         draw and writers.picture_writer(draw, images),
         csv and writers.csv_writer(csv, loaded.card.task),
@@ -70,7 +84,7 @@ def predict(
     failures = 0
     with ExitStack() as stack:
         writes = [stack.enter_context(output) for output in outputs if output]
-        for image, result in zip(images, results, strict=True):
+        for image, result in zip(mine, results, strict=True):
             for write in writes:
                 write(result)
             if as_json:
@@ -81,7 +95,14 @@ def predict(
             elif not as_json:
                 print(printable(f"{image}: {describe(result)}"))
     if failures:
-        raise typer.Exit(2 if failures == len(images) else 1)
+        raise typer.Exit(2 if failures == len(mine) else 1)
+
+
+def _parse_shard(text: str) -> slice:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise GridsightError(f"--shard {text}: write I/N with I from 0 to N - 1, as in 0/4")
+    return slice(int(match[1]), None, int(match[2]))
 
 
 def describe(prediction: "Prediction") -> str:

@@ -1,15 +1,17 @@
 """`gridsight train`."""
 
 import json
+import logging
 import shlex
+import sys
 import tomllib
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 from gridsight.cli import options
-from gridsight.core.errors import GridsightError
+from gridsight.core.errors import GridsightError, Interrupted
 from gridsight.core.text import printable
 
 
@@ -22,7 +24,9 @@ def train(
         str | None,
         Option(metavar="SOURCE|none", help="A model or .pth to start from; by default, published ones."),
     ] = None,
-    recipe: Annotated[str, Option(metavar="NAME|FILE.toml", help="How to train.")] = "fast",
+    recipe: Annotated[
+        str, Option(metavar="NAME|FILE.toml", help="fast, paper, tutorial, or a file of changes to one.")
+    ] = "fast",
     changes: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=VALUE", help="Change one setting of the recipe. Repeatable."),
@@ -36,28 +40,53 @@ def train(
         int, Option(metavar="N", help="For the held-out split, the batches and new weights.")
     ] = 0,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, a new folder in runs/.")] = None,
+    resume: Annotated[
+        bool,
+        Option("--resume", help="Go on with this command's stopped run, in --out or the latest in runs/."),
+    ] = False,
     images: options.Images = None,
     device: options.Device = "auto",
+    devices: Annotated[
+        int, Option(metavar="N", help="How many GPUs, or CPU processes, share each batch.")
+    ] = 1,
+    precision: options.Precision = "auto",
     as_json: options.Json = False,
 ) -> None:
     """Train a classifier or a detector, whichever the data is labelled for."""
     from gridsight.api import training
     from gridsight.cli.scores import print_scores
 
-    run = training.train(
-        data,
-        model=model,
-        weights=weights,
-        recipe=recipe,
-        settings=dict(map(_parse_change, changes or ())),
-        minutes=minutes,
-        epochs=epochs,
-        size=size,
-        seed=seed,
-        out=out,
-        images=images,
-        device=device,
-    )
+    follows = bool(training.torchrun_rank())
+    if follows:
+        logging.disable(logging.WARNING)
+    try:
+        run = training.train(
+            data,
+            model=model,
+            weights=weights,
+            recipe=recipe,
+            settings=dict(map(_parse_change, changes or ())),
+            minutes=minutes,
+            epochs=epochs,
+            size=size,
+            seed=seed,
+            out=out,
+            resume=resume,
+            images=images,
+            device=device,
+            devices=devices,
+            precision=precision,
+        )
+    except Interrupted as stop:
+        if not follows:
+            added = ["--out", str(stop.folder)] * (out is None) + ["--resume"] * (not resume)
+            command = printable(shlex.join(["gridsight", *sys.argv[1:], *added]))
+            print(
+                f"Stopped, and saved in {printable(str(stop.folder))}. To go on:\n{command}", file=sys.stderr
+            )
+        raise Exit(128 + stop.signal) from None
+    if follows:
+        return
     if as_json:
         print(json.dumps({"model": str(run.model_path), **run.validation.to_json()}))
         return

@@ -2,18 +2,27 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta
 
-from gridsight.core.architecture import DETECTOR_PREFIX, Count, DetectorSettings, Fraction, Positive, Settings
+from gridsight.core.architecture import (
+    DETECTOR_PREFIX,
+    Compression,
+    Count,
+    DetectorSettings,
+    Fraction,
+    Positive,
+    Settings,
+)
 from gridsight.core.errors import GridsightError
-from gridsight.core.resizing import Resize
+from gridsight.core.resizing import CentreCrop, Resize
 
 FORMAT_VERSION = 1
 METADATA_KEY = "gridsight"
 
+Stored = TypeVar("Stored")
 TaskName: TypeAlias = Literal["classification", "detection"]
 
 
@@ -49,6 +58,8 @@ class Card(Settings, frozen=True, kw_only=True):
     format: int = FORMAT_VERSION
     architecture: str
     """A catalog name."""
+    compression: Compression | None = None
+    """A DenseNet's, where it is not the one that its name implies."""
     detector: DetectorSettings | None = None
     classes: Annotated[tuple[Category, ...], Meta(min_length=1)]
     """In the order of the network's outputs."""
@@ -64,6 +75,8 @@ class Card(Settings, frozen=True, kw_only=True):
         detects = self.task == "detection"
         if detects != (self.detector is not None):
             raise ValueError(f"detector settings do not fit the architecture {self.architecture}")
+        if detects == isinstance(self.resize, CentreCrop):
+            raise ValueError(f"the kind of resize does not fit the architecture {self.architecture}")
         if len(self.thresholds) != (len(self.classes) if detects else 0):
             raise ValueError("a detector has one threshold per class, and a classifier has none")
         if len(set(self.names)) != len(self.classes):
@@ -90,17 +103,21 @@ class Card(Settings, frozen=True, kw_only=True):
     def from_metadata(cls, metadata: Mapping[str, str], file: Path) -> Self:
         if METADATA_KEY not in metadata:
             raise GridsightError(f"{file}: holds no model card, so it was not written by gridsight")
-        try:
-            # The version is read alone first: a newer card may have fields that this one would reject.
-            version = msgspec.json.decode(metadata[METADATA_KEY], type=_Versioned).format
-            if version > FORMAT_VERSION:
-                raise GridsightError(
-                    f"{file}: has format {version}, newer than this release's {FORMAT_VERSION}; "
-                    "upgrade gridsight"
-                )
-            return msgspec.json.decode(metadata[METADATA_KEY], type=cls)
-        except msgspec.DecodeError as error:
-            raise GridsightError(f"{file}: its model card is damaged ({error})") from error
+        return decode_versioned(metadata[METADATA_KEY], cls, file, "model card")
+
+
+def decode_versioned(text: str | bytes, kind: type[Stored], file: Path, what: str) -> Stored:
+    """Stored JSON that has a `format`. `what` names it in a message."""
+    try:
+        # The version is read alone first: a newer one may have fields that this release would reject.
+        version = msgspec.json.decode(text, type=_Versioned).format
+        if version > FORMAT_VERSION:
+            raise GridsightError(
+                f"{file}: has format {version}, newer than this release's {FORMAT_VERSION}; upgrade gridsight"
+            )
+        return msgspec.json.decode(text, type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise GridsightError(f"{file}: its {what} is damaged ({error})") from error
 
 
 class _Versioned(msgspec.Struct):

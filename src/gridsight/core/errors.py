@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class GridsightError(Exception):
@@ -14,6 +15,14 @@ class UnreadableImage(GridsightError):
 
 class NotFinite(GridsightError):
     """A loss, a weight or a network's output is infinite or not a number."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM stopped a run, which is saved in `folder` and can be resumed."""
+
+    def __init__(self, signal: int, folder: Path) -> None:
+        super().__init__(f"the run is saved in {folder}; pass resume=True and that `out` to go on")
+        self.signal, self.folder = signal, folder
 
 
 def suggestion(typed: str, known: Iterable[str]) -> str:

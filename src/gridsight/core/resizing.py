@@ -1,14 +1,15 @@
 """The one path from a file to a network's input pixels. Validation, `eval` and `predict` all take it."""
 
-from typing import Annotated, Literal, NamedTuple, TypeAlias
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from msgspec import Meta
+from msgspec.structs import replace
 from PIL import Image
 
 from gridsight.core.architecture import Settings
 from gridsight.core.arrays import Pixels
-from gridsight.core.images import ImageSource, decode
+from gridsight.core.images import Decoded, ImageSource, decode
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Interpolation: TypeAlias = Literal["bilinear", "bicubic"]
@@ -16,7 +17,7 @@ Interpolation: TypeAlias = Literal["bilinear", "bicubic"]
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 # Past this, scaling the whole image to keep only its centre would cost far more than the crop is worth.
-_LONGEST_WHOLE_ASPECT = 8
+LONGEST_WHOLE_ASPECT = 8
 
 
 class Prepared(NamedTuple):
@@ -33,20 +34,27 @@ class CentreCrop(Settings, frozen=True, tag="centre_crop", tag_field="kind"):
     short_side: Side
     interpolation: Interpolation = "bilinear"
 
+    def __post_init__(self) -> None:
+        if self.short_side < self.size:
+            raise ValueError("the short side is smaller than the crop")
+
     def prepare(self, source: ImageSource) -> Prepared:
-        image, size = decode(source, short_side=self.short_side)
+        decoded = decode(source, short_side=self.short_side)
+        return Prepared(self.centre(decoded, self.short_side, (self.size, self.size)), decoded.size)
+
+    def centre(self, decoded: Decoded, short_side: int, most: tuple[int, int]) -> Pixels:
+        """The middle of the image at that short side, no wider and no taller than `most`."""
+        image, size = decoded
         # Rounded as torchvision and timm round, since published accuracies were measured on their pixels.
-        width, height = (int(self.short_side * side / min(size)) for side in size)
-        left, top = round((width - self.size) / 2), round((height - self.size) / 2)
-        crop = (left, top, left + self.size, top + self.size)
+        width, height = (int(short_side * side / min(size)) for side in size)
+        kept = min(width, most[0]), min(height, most[1])
+        left, top = round((width - kept[0]) / 2), round((height - kept[1]) / 2)
+        crop = (left, top, left + kept[0], top + kept[1])
         resample = FILTERS[self.interpolation]
-        if max(size) <= _LONGEST_WHOLE_ASPECT * min(size):
-            image = image.resize((width, height), resample).crop(crop)
-        else:
-            x1, y1, x2, y2 = np.multiply(crop, (image.width / width, image.height / height) * 2)
-            box = (x1, y1, min(x2, image.width), min(y2, image.height))
-            image = image.resize((self.size, self.size), resample, box)
-        return Prepared(np.asarray(image), size)
+        if max(size) <= LONGEST_WHOLE_ASPECT * min(size):
+            return np.asarray(image.resize((width, height), resample).crop(crop))
+        x1, y1, x2, y2 = np.multiply(crop, (image.width / width, image.height / height) * 2)
+        return np.asarray(image.resize(kept, resample, (x1, y1, min(x2, image.width), min(y2, image.height))))
 
 
 class WholeImage(Settings, frozen=True, tag="whole_image", tag_field="kind"):
@@ -60,11 +68,22 @@ class WholeImage(Settings, frozen=True, tag="whole_image", tag_field="kind"):
     def scale(self, size: tuple[int, int]) -> float:
         return min(self.short_side / min(size), self.long_side / max(size))
 
-    def prepare(self, source: ImageSource) -> Prepared:
-        image, size = decode(source, short_side=self.short_side)
+    def at(self, short_side: int) -> Self:
+        """The same rule at another scale."""
+        return replace(self, short_side=short_side, long_side=self.long_side * short_side // self.short_side)
+
+    def input_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height at which a network sees an image of `size`."""
         scale = self.scale(size)
         width, height = (max(32, round(side * scale / self.multiple) * self.multiple) for side in size)
-        return Prepared(np.asarray(image.resize((width, height), Image.Resampling.BILINEAR)), size)
+        return width, height
+
+    def prepare(self, source: ImageSource) -> Prepared:
+        decoded = decode(source, short_side=self.short_side)
+        return Prepared(self.whole(decoded), decoded.size)
+
+    def whole(self, decoded: Decoded) -> Pixels:
+        return np.asarray(decoded.image.resize(self.input_size(decoded.size), Image.Resampling.BILINEAR))
 
 
 Resize: TypeAlias = CentreCrop | WholeImage

@@ -1,20 +1,40 @@
 """Ordered, bounded work on threads. Pillow and the engines release the GIL, so threads are enough."""
 
+import functools
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 
+@functools.cache
 def usable_cores() -> int:
-    """The number of cores that this process may run on."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The number of cores that this process may keep busy."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, cpu_quota() or allowed)
+
+
+def cpu_quota(groups: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")) -> int | None:
+    """A container's limit in whole cores, if it has one. More threads than that are only throttled."""
+    # Version 2 of control groups has one file per group, and a limit on any group above this one counts too.
+    names = [Path(line.removeprefix("0::/")) for line in _words(own) if line.startswith("0::/")] or [Path()]
+    limits = [_words(groups / group / "cpu.max") for name in names for group in (name, *name.parents)]
+    limits.append(_words(groups / "cpu/cpu.cfs_quota_us") + _words(groups / "cpu/cpu.cfs_period_us"))
+    cores = [int(limit[0]) / int(limit[1]) for limit in limits if len(limit) == 2 and limit[0].isdigit()]
+    return math.ceil(min(cores)) if cores else None
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text().split()
+    except OSError:
+        return []
 
 
 def map_ahead(

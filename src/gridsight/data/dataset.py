@@ -82,6 +82,17 @@ class Split:
             origins=self.origins.subset(chosen),
         )
 
+    def joined(self, other: Self) -> Self:
+        """These images, then the other's."""
+        columns = ("sizes", "labels", "boxes", "ignored", "lines")
+        return replace(
+            self,
+            paths=self.paths.joined(other.paths),
+            origins=self.origins.joined(other.origins),
+            offsets=np.concatenate([self.offsets, self.offsets[-1] + other.offsets[1:]]),
+            **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in columns},
+        )
+
     def keeping(self, rows: Flags) -> Self:
         """The same images with only the marked rows."""
         counts = np.bincount(self.owners()[rows], minlength=len(self))

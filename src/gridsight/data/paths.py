@@ -55,6 +55,13 @@ class PathColumn:
     def subset(self, indices: Indices) -> Self:
         return replace(self, spans=self.spans[indices])
 
+    def joined(self, other: Self) -> Self:
+        shift = np.array([len(self.folders), len(self.names), len(self.names)], np.uint32)
+        spans = np.concatenate([self.spans, other.spans + shift])
+        return replace(
+            self, folders=self.folders + other.folders, names=self.names + other.names, spans=spans
+        )
+
 
 class PathColumnBuilder:
     def __init__(self) -> None:

@@ -1,7 +1,9 @@
 """A dataset made ready for one use: training or scoring."""
 
+import hashlib
 import logging
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,6 +33,13 @@ class TrainingData:
     """Two lines on what was found and held out."""
     warnings: list[str]
     """A line for each kind of thing that was repaired, left out or found suspect."""
+    share: float
+    """Of the dataset's images, those that there was time for."""
+    fingerprint: dict[str, str]
+    """Differs if the classes, the pixels or the labels do, but not if the dataset has only moved."""
+
+    def train_and_val(self) -> Split:
+        return self.train if self.val is self.train else self.train.joined(self.val)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,19 +51,26 @@ class ScoringData:
 
 
 def training_data(
-    path: Location, images: Location | None = None, *, seed: int, seconds: float = math.inf
+    path: Location,
+    images: Location | None = None,
+    *,
+    seed: int,
+    seconds: float = math.inf,
+    settle: Callable[[float], float] = float,
 ) -> TrainingData:
     """Checked, readable images to train and validate on. The `test` split is never opened.
 
     If checking every image would take longer than `seconds`, a sample is used. Training on an image costs
-    far more than checking it, so a run that short could not have seen the others anyway.
+    far more than checking it, so a run that short could not have seen the others anyway. `settle` is given
+    the share of the images that there is time for, and returns the share to use.
     """
     dataset = index_dataset(path, images, with_test=False)
     refuse(dataset.problems, Kind.MALFORMED)
     source = next((name for name in ("train", "all") if name in dataset.splits), None)
     if source is None:
         raise GridsightError(f"{dataset.source}: has no 'train' split")
-    dataset, warnings = _affordable(dataset, seconds, seed)
+    share = settle(_affordable_share(dataset, seconds))
+    dataset, warnings = _sampled(dataset, share, seed)
     dataset, inspections = audit(dataset)
     refuse(dataset.problems, Kind.MALFORMED)
     usable = {
@@ -83,7 +99,14 @@ def training_data(
     )
     if skipped := sum(int((~found.readable).sum()) for found in inspections.values()):
         warnings.append(f"skipped {skipped:,} missing or unreadable image{'s' * (skipped > 1)}")
-    return TrainingData(dataset, train, val, summary, warnings + summarise(dataset.problems))
+    fingerprint = {"classes": _digest(len(dataset.classes), repr(dataset.classes).encode())}
+    for name, split in dataset.splits.items():
+        labels = (split.offsets, split.labels, split.boxes, split.ignored)
+        fingerprint[f"{name} images"] = _digest(len(usable[name]), inspections[name].digests.tobytes())
+        fingerprint[f"{name} labels"] = _digest(len(split.labels), *(column.tobytes() for column in labels))
+    return TrainingData(
+        dataset, train, val, summary, warnings + summarise(dataset.problems), share, fingerprint
+    )
 
 
 def scoring_data(path: Location, images: Location | None = None, *, split: str | None = None) -> ScoringData:
@@ -108,12 +131,16 @@ def scoring_data(path: Location, images: Location | None = None, *, split: str |
     return ScoringData(dataset, name, dataset.splits[name])
 
 
-def _affordable(dataset: Dataset, seconds: float, seed: int) -> tuple[Dataset, list[str]]:
-    """As much of each split as can be checked in `seconds`, and a note if that is not all."""
+def _affordable_share(dataset: Dataset, seconds: float) -> float:
     total = sum(map(len, dataset.splits.values()))
     if seconds == math.inf or total <= _FEWEST_SAMPLED:
-        return dataset, []
-    share = seconds / (total * seconds_per_image(max(dataset.splits.values(), key=len)))
+        return 1.0
+    return min(1.0, seconds / (total * seconds_per_image(max(dataset.splits.values(), key=len))))
+
+
+def _sampled(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, list[str]]:
+    """That share of each split, and a note if it is not all."""
+    total = sum(map(len, dataset.splits.values()))
     splits = {
         name: sample_of(split, max(int(share * len(split)), _FEWEST_SAMPLED), seed)
         for name, split in dataset.splits.items()
@@ -121,6 +148,10 @@ def _affordable(dataset: Dataset, seconds: float, seed: int) -> tuple[Dataset, l
     used = sum(map(len, splits.values()))
     notes = [f"there is time for only {used:,} of {total:,} images, chosen at random; more minutes use more"]
     return replace(dataset, splits=splits), notes if used < total else []
+
+
+def _digest(count: int, *parts: bytes) -> str:
+    return f"{count:,} with digest {hashlib.sha256(b''.join(parts)).hexdigest()[:12]}"
 
 
 def _has_labels(split: Split) -> bool:

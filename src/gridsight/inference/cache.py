@@ -8,24 +8,16 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import replacing
+from gridsight.core.files import cache_folder, replacing
 
 _MOST_BYTES = 4 << 30
 _SETTLED_NANOSECONDS = 2_000_000_000
 """The coarsest file clock's tick. A file changed within it could change again and keep its timestamps."""
 
 
-def cache_folder() -> Path:
-    if chosen := os.environ.get("GRIDSIGHT_CACHE"):
-        return Path(chosen)
-    from platformdirs import user_cache_path
-
-    return user_cache_path("gridsight")
-
-
 def entry_for(file: Path, *other_inputs: bytes) -> Path:
     """The folder for everything derived from the content of `file` and from `other_inputs`."""
-    entry = cache_folder() / "engines" / digest(_content_digest(file).encode(), *other_inputs)
+    entry = cache_folder() / "engines" / digest(content_digest(file).encode(), *other_inputs)
     with optional():
         os.utime(entry)  # Marks it as just used.
     return entry
@@ -51,7 +43,7 @@ def digest(*parts: bytes) -> str:
     return hashlib.sha256(b"\0".join(parts)).hexdigest()[:32]
 
 
-def _content_digest(file: Path) -> str:
+def content_digest(file: Path) -> str:
     """Hashing VGG's weights takes as long as a prediction, so the result is kept until the file changes."""
     status = file.stat()
     identity = (file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)

@@ -1,6 +1,6 @@
 """Scoring a model on a split. `eval` and validation during training are both this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from gridsight.core.arrays import Indices
 from gridsight.core.card import Card, TaskName
+from gridsight.core.choices import ViewsName
 from gridsight.core.errors import GridsightError, UnreadableImage, suggestion
 from gridsight.core.progress import Progress, no_progress
 from gridsight.core.results import Detections, Failure, Prediction
@@ -32,41 +33,58 @@ class Evaluation:
 
 
 def evaluate_split(
-    model: Model, dataset: Dataset, split: Split, name: str, progress: Progress = no_progress
+    model: Model,
+    dataset: Dataset,
+    split: Split,
+    name: str,
+    *,
+    views: ViewsName = "center",
+    scales: Sequence[int] = (),
+    progress: Progress = no_progress,
 ) -> Evaluation:
     """Score `split`, whose labels index `dataset.classes`, over the whole precision-recall curve."""
-    card = model.card
+    return score(model.card, dataset, split, name, answers_for(model, split, views, scales, progress))
+
+
+def answers_for(
+    model: Model,
+    split: Split,
+    views: ViewsName = "center",
+    scales: Sequence[int] = (),
+    progress: Progress = no_progress,
+) -> Iterator[Prediction]:
+    results = model.stream(split.paths, threshold=0, views=views, scales=scales)
+    for done, result in enumerate(results, start=1):
+        if isinstance(result, Failure):
+            raise UnreadableImage(f"{result.error}; a score without this image would mislead")
+        progress(done / len(split), f"{done}/{len(split)} images")
+        yield result
+
+
+def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterable[Prediction]) -> Evaluation:
+    """`answers` has one for each image. It is not read until the labels are known to fit the model."""
     if dataset.task != card.task:
         raise GridsightError(
             f"{dataset.source}: is labelled for {dataset.task}, but the model does {card.task}"
         )
     to_model = _match_classes(card, dataset, split)
-    predictions = _predictions(model, split, progress)
     if card.task == "classification":
-        ranked = np.stack([prediction.indices for prediction in predictions])
+        ranked = np.stack([answer.indices for answer in answers])
         scores = score_classification(ranked, to_model[split.labels], len(card.classes))
     else:
         truths = [Truth(sample.boxes, to_model[sample.labels], sample.ignored) for sample in split]
         if all(truth.ignored.all() for truth in truths):
             raise GridsightError(f"{dataset.source}: the {name} split has no boxes to score against")
-        scores = _score_detections(truths, predictions, len(card.classes))
+        scores = _score_detections(truths, answers, len(card.classes))
     per_class = dict(zip(card.names, scores.per_class, strict=True))
     return Evaluation(card.task, name, len(split), scores.overall, per_class)
 
 
-def _score_detections(truths: Sequence[Truth], predictions: Iterator[Prediction], classes: int) -> Scores:
+def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], classes: int) -> Scores:
     from gridsight.metrics.detection import score_detection  # Its scorer is slow to import.
 
-    founds = [Found(p.boxes, p.indices, p.scores) for p in predictions if isinstance(p, Detections)]
+    founds = [Found(one.boxes, one.indices, one.scores) for one in answers if isinstance(one, Detections)]
     return score_detection(truths, founds, classes)
-
-
-def _predictions(model: Model, split: Split, progress: Progress) -> Iterator[Prediction]:
-    for done, result in enumerate(model.stream((sample.path for sample in split), threshold=0), start=1):
-        if isinstance(result, Failure):
-            raise UnreadableImage(f"{result.error}; a score without this image would mislead")
-        progress(done / len(split), f"{done}/{len(split)} images")
-        yield result
 
 
 def _match_classes(card: Card, dataset: Dataset, split: Split) -> Indices:

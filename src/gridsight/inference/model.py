@@ -1,22 +1,24 @@
 """A model ready to answer: a card that says how to read an image, and an engine that runs the graph."""
 
+import itertools
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from typing import TypeAlias, TypeVar, overload
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 from PIL import Image
 
-from gridsight.core.arrays import Pixels
+from gridsight.core.arrays import Indices
 from gridsight.core.card import Card
-from gridsight.core.errors import GridsightError, NotFinite, UnreadableImage
+from gridsight.core.choices import ViewsName
+from gridsight.core.errors import GridsightError, UnreadableImage
 from gridsight.core.images import ImageSource, decode
-from gridsight.core.resizing import Prepared
 from gridsight.core.results import Classification, Detections, Failure, Prediction
-from gridsight.core.threads import map_ahead
-from gridsight.inference.engines import Engine, Outputs
+from gridsight.inference import answers
+from gridsight.inference.engines import Engine
+from gridsight.inference.running import Ran, run_network
 from gridsight.inference.tiling import join_tiles, tile_grid
+from gridsight.inference.views import Views
 from gridsight.metrics.scores import Found
 
 Source = TypeVar("Source", bound=ImageSource)
@@ -26,119 +28,136 @@ TOP_CLASSES = 5
 _SMALLEST_TILE = 64
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `Model.stream`."""
+
+    threshold: float | None
+    tile: bool | int
+    views: ViewsName
+    scales: Sequence[int]
+
+
 class Model:
-    def __init__(self, card: Card, engine: Engine) -> None:
+    def __init__(self, card: Card, engine: Engine, others: Sequence["Model"] = ()) -> None:
+        """`others` are classifiers of the same classes, whose probabilities are averaged with this one's."""
         self.card = card
         self.engine = engine
         self._names = np.array(card.names)
+        self._members: list[Model] = [self, *others]
+        self._orders = [np.arange(len(card.classes)), *(_order_in(other.card, card) for other in others)]
 
     def __repr__(self) -> str:
-        return (
-            f"<gridsight.Model {self.card.architecture}, {len(self._names)} classes, on {self.engine.name}>"
-        )
+        networks = " + ".join(member.card.architecture for member in self._members)
+        return f"<gridsight.Model {networks}, {len(self._names)} classes, on {self.engine.name}>"
+
+    def fused_with(self, others: Sequence["Model"]) -> "Model":
+        """An ensemble in which every network has the same weight, and reads images by its own card."""
+        members = [member for model in (self, *others) for member in model._members]
+        return Model(self.card, self.engine, members[1:])
 
     @overload
-    def predict(
-        self, images: ImageSource, *, threshold: float | None = None, tile: bool | int = False
-    ) -> Prediction: ...
+    def predict(self, images: ImageSource, **options: Unpack[Options]) -> Prediction: ...
     @overload
+    def predict(self, images: Images[Source], **options: Unpack[Options]) -> list[Prediction]: ...
     def predict(
-        self, images: Images[Source], *, threshold: float | None = None, tile: bool | int = False
-    ) -> list[Prediction]: ...
-    def predict(
-        self,
-        images: ImageSource | Images[Source],
-        *,
-        threshold: float | None = None,
-        tile: bool | int = False,
+        self, images: ImageSource | Images[Source], **options: Unpack[Options]
     ) -> Prediction | list[Prediction]:
         """Answer for a path, a PIL image or an (H, W, 3) RGB array; a list of them gives a list.
 
-        Answers scoring under `threshold` are left out. By default a detector uses its card's thresholds
-        and a classifier gives its best five classes. With `tile`, a detector searches overlapping tiles of
-        that many pixels or, for True, of its training images' size. Raises `UnreadableImage`.
+        Takes the options of `stream`. Raises `UnreadableImage`.
         """
         one = isinstance(images, str | os.PathLike | Image.Image | np.ndarray)
         predictions = []
-        for result in self.stream([images] if one else images, threshold=threshold, tile=tile):  # type: ignore[arg-type, list-item]
+        for result in self.stream([images] if one else images, **options):  # type: ignore[arg-type, list-item]
             if isinstance(result, Failure):
                 raise UnreadableImage(result.error)
             predictions.append(result)
         return predictions[0] if one else predictions
 
     def stream(
-        self, images: Iterable[ImageSource], *, threshold: float | None = None, tile: bool | int = False
+        self,
+        images: Iterable[ImageSource],
+        *,
+        threshold: float | None = None,
+        tile: bool | int = False,
+        views: ViewsName = "center",
+        scales: Sequence[int] = (),
     ) -> Iterator[Prediction | Failure]:
-        """Like `predict`, in input order and flat memory, with a `Failure` for each unreadable image."""
+        """Answers in input order and flat memory, with a `Failure` for each unreadable image.
+
+        Answers scoring under `threshold` are left out. By default a detector uses its card's thresholds
+        and a classifier gives its best five classes. With `tile`, a detector searches overlapping tiles of
+        that many pixels or, for True, of its training images' size. The image is shown at each short side
+        in `scales`, and to a classifier in each of its `views`.
+        """
         if threshold is not None and not 0 <= threshold <= 1:
             raise GridsightError(f"threshold {threshold}: scores are fractions from 0 to 1")
+        shown = Views(views, tuple(scales))
+        for member in self._members:
+            shown.check(member.card)
         if tile is False:
-            return self._whole(images, threshold)
+            answer = self._classify if self.card.task == "classification" else self._detect
+            return answer(images, shown, threshold)
         if self.card.tile is None:
             raise GridsightError(f"{self.card.architecture}: only a detector can search in tiles")
         side = max(self.card.tile, _SMALLEST_TILE) if tile is True else tile
         if side < _SMALLEST_TILE:
             raise GridsightError(f"tile size {side}: must be at least {_SMALLEST_TILE} pixels")
-        return (self._tiled(image, side, threshold) for image in images)
+        return (self._tiled(image, side, shown, threshold) for image in images)
 
-    def _whole(
-        self, images: Iterable[ImageSource], threshold: float | None
-    ) -> Iterator[Prediction | Failure]:
-        waiting: deque[tuple[ImageSource, Prepared] | Failure] = deque()
+    def _classify(
+        self, images: Iterable[ImageSource], views: Views, threshold: float | None
+    ) -> Iterator[Classification | Failure]:
+        copies = zip(self._members, itertools.tee(images, len(self._members)), strict=True)
+        streams = [run_network(member.card, member.engine, copy, views) for member, copy in copies]
+        for results in zip(*streams, strict=True):
+            ran = [result for result in results if isinstance(result, Ran)]
+            if len(ran) < len(results):
+                yield next(result for result in results if isinstance(result, Failure))
+                continue
+            each = zip(ran, self._orders, strict=True)
+            scores = np.mean([answers.probabilities(one.viewed, one.outputs)[at] for one, at in each], axis=0)
+            best = np.argsort(-scores, kind="stable")[:TOP_CLASSES]
+            best = best[scores[best] >= (threshold or 0)]
+            yield Classification(ran[0].source, self._names[best], best, scores[best])
 
-        def readable() -> Iterator[Pixels]:
-            for entry in map_ahead(self._prepare, images):
-                waiting.append(entry)
-                if not isinstance(entry, Failure):
-                    yield entry[1].pixels
+    def _detect(
+        self, images: Iterable[ImageSource], views: Views, threshold: float | None
+    ) -> Iterator[Detections | Failure]:
+        for ran in run_network(self.card, self.engine, images, views):
+            if isinstance(ran, Failure):
+                yield ran
+                continue
+            found = answers.objects(ran.viewed, ran.outputs, self.card)
+            floor = np.array(self.card.thresholds)[found.labels] if threshold is None else threshold
+            kept = found.scores >= floor
+            boxes, indices, scores = found.boxes[kept], found.labels[kept], found.scores[kept]
+            yield Detections(ran.source, self._names[indices], indices, scores, boxes, *ran.viewed.size)
 
-        for outputs in self.engine.run(readable()):
-            while isinstance(entry := waiting.popleft(), Failure):
-                yield entry
-            yield self._interpret(*entry, outputs, threshold)
-        yield from (entry for entry in waiting if isinstance(entry, Failure))
-
-    def _tiled(self, source: ImageSource, side: int, threshold: float | None) -> Detections | Failure:
+    def _tiled(
+        self, source: ImageSource, side: int, views: Views, threshold: float | None
+    ) -> Detections | Failure:
         try:
             image, size = decode(source)
         except UnreadableImage as error:
             return Failure(source, str(error))
-        grid = tile_grid(size, side)
-        founds = []
-        for window, part in zip(
-            grid.windows, self._whole(map(image.crop, grid.windows), threshold), strict=True
-        ):
+        grid, founds = tile_grid(size, side), []
+        parts = self._detect(map(image.crop, grid.windows), views, threshold)
+        for window, part in zip(grid.windows, parts, strict=True):
             assert isinstance(part, Detections)
             founds.append(Found(part.boxes + np.array(window[:2] * 2, np.float32), part.indices, part.scores))
         boxes, indices, scores = join_tiles(grid, founds)
         return Detections(source, self._names[indices], indices, scores, boxes, *size)
 
-    def _prepare(self, source: ImageSource) -> tuple[ImageSource, Prepared] | Failure:
-        try:
-            return source, self.card.resize.prepare(source)
-        except UnreadableImage as error:
-            return Failure(source, str(error))
 
-    def _interpret(
-        self, source: ImageSource, prepared: Prepared, outputs: Outputs, threshold: float | None
-    ) -> Prediction:
-        if not all(np.isfinite(output).all() for output in outputs):
-            raise NotFinite("the network's outputs are not finite")
-        if self.card.task == "classification":
-            (logits,) = outputs
-            scores = np.exp(logits - logits.max())
-            scores /= scores.sum()
-            best = np.argsort(-logits, kind="stable")[:TOP_CLASSES]
-            if threshold:
-                best = best[scores[best] >= threshold]
-            return Classification(source, self._names[best], best, scores[best])
-        boxes, scores, indices = outputs
-        floor = np.array(self.card.thresholds)[indices] if threshold is None else threshold
-        kept = (scores > 0) & (scores >= floor) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
-        width, height = prepared.size
-        input_height, input_width, _ = prepared.pixels.shape
-        boxes = boxes[kept].astype(np.float64) * ((width, height) * 2) / ((input_width, input_height) * 2)
-        indices = indices[kept]
-        return Detections(
-            source, self._names[indices], indices, scores[kept], boxes.astype(np.float32), width, height
+def _order_in(other: Card, card: Card) -> Indices:
+    """Where `other` has each class of `card`."""
+    if detector := next((one for one in (card, other) if one.task == "detection"), None):
+        raise GridsightError(f"{detector.architecture}: only classifiers can form an ensemble")
+    if unshared := set(card.names) ^ set(other.names):
+        raise GridsightError(
+            f"{card.architecture} and {other.architecture} cannot form an ensemble: "
+            f"only one has the class '{min(unshared)}'"
         )
+    positions = other.class_indices()
+    return np.array([positions[name] for name in card.names])

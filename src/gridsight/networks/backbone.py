@@ -19,17 +19,21 @@ class Backbone(nn.Module):
                 if module.bias is not None:
                     nn.init.zeros_(module.bias)
 
-    def forward(self, images: Tensor) -> list[Tensor]:
-        """Normalised (N, 3, H, W) images to every stage's (N, C, h, w) maps."""
+    def forward(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
+        """Normalised (N, 3, H, W) images to the (N, C, h, w) maps of every stage, or of the first `depth`."""
         maps = []
-        for stage in self.stages:
+        for stage in self.stages[:depth]:
             images = stage(images)
             maps.append(images)
         return maps
 
 
 class Classifier(nn.Module):
-    """A backbone, a `summary` that turns its last maps into one vector, and a linear `output`."""
+    """A backbone, a `summary` that describes each position of its last maps, and a linear `output`.
+
+    On an image of any size this is dense evaluation: `output` is linear, so giving it the mean description
+    equals averaging the map of class scores.
+    """
 
     def __init__(self, backbone: Backbone, summary: nn.Module, width: int, classes: int) -> None:
         super().__init__()
@@ -41,10 +45,9 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalised (N, 3, H, W) images to (N, classes) logits."""
-        return self.output(self.summary(self.backbone(images)[-1]))
+        return self.output(self.summary(self.backbone(images)[-1]).mean((2, 3)))
 
 
 def average_pooled(backbone: Backbone, classes: int) -> Classifier:
     """The head of DenseNet and ResNet: global average pooling, then one linear layer."""
-    summary = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten())
-    return Classifier(backbone, summary, backbone.widths[-1], classes)
+    return Classifier(backbone, nn.Identity(), backbone.widths[-1], classes)

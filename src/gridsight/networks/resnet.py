@@ -7,8 +7,6 @@ from torch import Tensor, nn
 from gridsight.networks.backbone import Backbone, Classifier, average_pooled
 from gridsight.networks.layers import ConvNorm
 
-WIDTHS = (64, 128, 256, 512)
-
 
 class Residual(nn.Module):
     """`branch` plus a shortcut, which is a projection only where the shape changes."""
@@ -26,16 +24,25 @@ class Residual(nn.Module):
 
 @dataclass(frozen=True)
 class ResNet:
-    blocks: tuple[int, int, int, int]
+    blocks: tuple[int, ...]
     bottleneck: bool
+    width: int = 64
+    """Of the first stage of blocks. Each later one doubles it."""
+    small_images: bool = False
+    """The CIFAR form, whose stem is one convolution that keeps the resolution."""
 
     def backbone(self, *, dilated: bool = False) -> Backbone:
         """The stem and conv2 to conv5. `dilated` trades conv5's stride for dilation (the à trous trick)."""
-        stages = [nn.Sequential(ConvNorm(3, 64, 7, stride=2), nn.MaxPool2d(3, stride=2, padding=1))]
-        widths, strides = [64], [4]
-        for width, count in zip(WIDTHS, self.blocks, strict=True):
-            dilation = 2 if dilated and width == WIDTHS[-1] else 1
-            stride = 1 if width == WIDTHS[0] or dilation == 2 else 2
+        if self.small_images:
+            stem, strides = nn.Sequential(ConvNorm(3, self.width, 3)), [1]
+        else:
+            pool = nn.MaxPool2d(3, stride=2, padding=1)
+            stem, strides = nn.Sequential(ConvNorm(3, self.width, 7, stride=2), pool), [4]
+        stages, widths = [stem], [self.width]
+        for position, count in enumerate(self.blocks):
+            width = self.width * 2**position
+            dilation = 2 if dilated and position == len(self.blocks) - 1 else 1
+            stride = 1 if position == 0 or dilation == 2 else 2
             # The convolution that loses its stride still reads the finer grid; only those after it dilate.
             first = self._block(widths[-1], width, stride, dilations=(1, dilation))
             rest = [self._block(first.width, width, 1, (dilation, dilation)) for _ in range(count - 1)]

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from gridsight.networks.backbone import Backbone, Classifier
 
@@ -12,14 +14,15 @@ WIDTHS = (64, 128, 256, 512, 512)
 CONFIGURATIONS = {
     "A": ((3,), (3,), (3, 3), (3, 3), (3, 3)),
     "B": ((3, 3), (3, 3), (3, 3), (3, 3), (3, 3)),
+    "B 5x5": ((5,), (5,), (5,), (5,), (5,)),  # Section 4.1: each pair of B as one layer of the same reach.
     "C": ((3, 3), (3, 3), (3, 3, 1), (3, 3, 1), (3, 3, 1)),
     "D": ((3, 3), (3, 3), (3, 3, 3), (3, 3, 3), (3, 3, 3)),
     "E": ((3, 3), (3, 3), (3, 3, 3, 3), (3, 3, 3, 3), (3, 3, 3, 3)),
 }
 
 HIDDEN_WIDTH = 4096
-WINDOW = 7
-"""The side of the last map of a 224-pixel image, all of which the first fully connected layer reads."""
+STRIDE = 32
+CROP = 224
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,9 @@ class VGG:
     configuration: str
     batch_norm: bool = False
     local_response_norm: bool = False
+    dropout: float = 0.5
+    size: int = CROP
+    """The side of the training crops. fc6 reads the whole last map of one, up to the paper's 7 by 7."""
 
     def backbone(self, *, dilated: bool = False) -> Backbone:
         """Each stage starts with the previous one's pooling, so it ends on its finest maps (conv5_3).
@@ -43,33 +49,50 @@ class VGG:
                     stage.append(nn.BatchNorm2d(width))
                 stage.append(nn.ReLU(inplace=True))
                 if self.local_response_norm and channels == 3:
-                    # AlexNet's alpha of 1e-4, times the size that PyTorch divides it by.
-                    stage.append(nn.LocalResponseNorm(size=5, alpha=5e-4, beta=0.75, k=2))
+                    stage.append(LocalResponseNorm())
                 channels = width
             stages.append(stage)
         stages.append(nn.Identity() if dilated else nn.MaxPool2d(2))
         return Backbone(stages, (*WIDTHS, channels), (1, 2, 4, 8, 16, 16 if dilated else 32))
 
     def classifier(self, classes: int) -> Classifier:
-        return Classifier(self.backbone(), FullyConnected(), HIDDEN_WIDTH, classes)
+        hidden = FullyConnected(min(self.size, CROP) // STRIDE, self.dropout)
+        return Classifier(self.backbone(), hidden, HIDDEN_WIDTH, classes)
+
+
+class LocalResponseNorm(nn.Module):
+    """AlexNet's, with its constants. PyTorch's own divides alpha by 5, and exports for one size only."""
+
+    def forward(self, maps: Tensor) -> Tensor:
+        squares, channels = F.pad(maps.square(), (0, 0, 0, 0, 2, 2)), maps.shape[1]
+        nearby = torch.stack([squares[:, shift : shift + channels] for shift in range(5)]).sum(0)
+        return maps / (2 + 1e-4 * nearby) ** 0.75
 
 
 class FullyConnected(nn.Module):
     """The two hidden layers, which the paper's code calls fc6 and fc7."""
 
-    def __init__(self) -> None:
+    def __init__(self, window: int, dropout: float) -> None:
         super().__init__()
-        self.fit = nn.AdaptiveAvgPool2d(WINDOW)
-        self.fc6 = nn.Linear(WIDTHS[-1] * WINDOW * WINDOW, HIDDEN_WIDTH)
+        self.window = window
+        self.fc6 = nn.Linear(WIDTHS[-1] * window * window, HIDDEN_WIDTH)
         self.fc7 = nn.Linear(HIDDEN_WIDTH, HIDDEN_WIDTH)
-        self.dropout = nn.Dropout(0.5)
+        self.dropout = nn.Dropout(dropout)
         for layer in (self.fc6, self.fc7):
             nn.init.normal_(layer.weight, std=0.01)
             nn.init.zeros_(layer.bias)
 
     def forward(self, maps: Tensor) -> Tensor:
-        """(N, 512, h, w) to (N, 4096). Maps of another size than 7 by 7 are averaged to it."""
-        if maps.shape[-2:] != (WINDOW, WINDOW):
-            maps = self.fit(maps)
-        hidden = self.dropout(self.fc6(maps.flatten(1)).relu())
-        return self.dropout(self.fc7(hidden).relu())
+        """(N, 512, h, w) to (N, 4096, h - window + 1, w - window + 1). Smaller maps are enlarged first."""
+        height, width = maps.shape[-2:]
+        if min(height, width) < self.window:
+            maps = F.adaptive_avg_pool2d(maps, (max(height, self.window), max(width, self.window)))
+        hidden = self.dropout(_slide(self.fc6, maps, self.window).relu())
+        return self.dropout(_slide(self.fc7, hidden, 1).relu())
+
+
+def _slide(layer: nn.Linear, maps: Tensor, window: int) -> Tensor:
+    """A fully connected layer as a convolution (section 3.2)."""
+    if maps.shape[-2:] == (window, window):  # At one position, the plain product is several times faster.
+        return layer(maps.flatten(1))[..., None, None]
+    return F.conv2d(maps, layer.weight.unflatten(1, (-1, window, window)), layer.bias)

@@ -8,7 +8,8 @@ from numpy.random import Generator
 from PIL import Image
 
 from gridsight.core.images import Decoded, decode
-from gridsight.training.recipes import Augmentation
+from gridsight.training.colours import Colours
+from gridsight.training.recipes.settings import Augmentation
 
 _CACHE_BYTES = 2 << 30
 _LUMA = np.array([0.299, 0.587, 0.114])
@@ -52,13 +53,20 @@ def cut(decoded: Decoded, window: tuple[float, float, float, float], size: tuple
     return image.resize(size, Image.Resampling.BILINEAR, (x1, y1, x2, y2))
 
 
-def vary(image: Image.Image, settings: Augmentation, random: Generator) -> tuple[Image.Image, bool]:
-    """The image recoloured and perhaps mirrored, and whether it was mirrored."""
-    if settings.colour:
-        # All three are linear in RGB, so one pass over the pixels applies them together.
-        brightness, contrast, saturation = 1 + settings.colour * random.uniform(-1, 1, 3)
-        mix = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
-        offset = np.full((3, 1), 128 * brightness * (1 - contrast))
-        image = image.convert("RGB", tuple(np.hstack((mix, offset)).ravel()))
-    mirrored = settings.flip and random.random() < 0.5
-    return (image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirrored else image), mirrored
+class Varier:
+    def __init__(self, settings: Augmentation, colours: Colours) -> None:
+        self._settings = settings
+        self._lighting = 255 * settings.lighting * colours.lighting_axes() if settings.lighting else None
+
+    def __call__(self, image: Image.Image, random: Generator) -> tuple[Image.Image, bool]:
+        """The image recoloured and perhaps mirrored, and whether it was mirrored."""
+        if self._settings.colour or self._lighting is not None:
+            # All of these are linear in RGB, so one pass over the pixels applies them together.
+            brightness, contrast, saturation = 1 + self._settings.colour * random.uniform(-1, 1, 3)
+            mix = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
+            offset = np.full((3, 1), 128 * brightness * (1 - contrast))
+            if self._lighting is not None:
+                offset += self._lighting @ random.normal(size=(3, 1))
+            image = image.convert("RGB", tuple(np.hstack((mix, offset)).ravel()))
+        mirrored = self._settings.flip and random.random() < 0.5
+        return (image.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if mirrored else image), mirrored

@@ -1,6 +1,7 @@
 """One training run, from data and a recipe to the best model on disk."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,65 +11,110 @@ import torch
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
-from gridsight.core.errors import GridsightError, NotFinite
+from gridsight.artifacts.model_file import MODEL_FILE
+from gridsight.core.errors import GridsightError, NotFinite, UnreadableImage
 from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
 from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.loop import fit
-from gridsight.training.optimising import Updater
 from gridsight.training.pace import ClockPace, Pace, StepPace
-from gridsight.training.recipes import Recipe
-from gridsight.training.setup import make_task
-from gridsight.training.start import Start
+from gridsight.training.recipes.settings import ClassifierRecipe, Recipe
+from gridsight.training.setup import make_graph, make_task
+from gridsight.training.stepper import Stepper
+from gridsight.training.storage.keeper import Keeper
+from gridsight.training.storage.records import Standing, Stopped
+from gridsight.training.storage.run_folder import CHECKPOINT_FILE
+from gridsight.training.team import Team
 from gridsight.training.validation import Validator
 
 log = logging.getLogger("gridsight")
 
-_MOST_VALIDATIONS = 5
 # Shares of a time budget: what validation is planned to take in all, and the most that one may take.
 _VALIDATION_SHARE, _LARGEST_VALIDATION_SHARE = 0.06, 0.25
+_FEWEST_VALIDATION_IMAGES = 50
+_SCORING_SECONDS = 0.5
+_SAVED_BYTES_PER_SECOND = 150e6
+"""Of weights, each of which goes into a checkpoint and a model."""
 
 
 class Session:
     def __init__(
-        self, data: TrainingData, start: Start, recipe: Recipe, hardware: Hardware, seed: int
+        self,
+        data: TrainingData,
+        header: Stopped,
+        weights: Graph | None,
+        hardware: Hardware,
+        team: Team,
+        seed: int,
     ) -> None:
-        self._data, self._recipe, self._hardware, self._seed = data, recipe, hardware, seed
-        self.task = make_task(data, start, recipe, seed)
-        with self._seeded():
-            self.graph = Graph(start.network_for(self.task.card), self.task.card)
+        """`header` has the card and the recipe, and says where to begin. The run keeps it up to date."""
+        self._data, self._header, self._hardware, self._team, self._seed = data, header, hardware, team, seed
+        self._recipe: Recipe = header.recipe
+        self.task = make_task(data, header.card, self._recipe, seed)
+        with hardware.own_generators():
+            hardware.seed(seed)
+            self.graph = make_graph(header.card, weights, self._recipe)
 
-    def run(self, model_path: Path, deadline: float | None, progress: Progress) -> Validator:
-        """Train for the recipe's epochs, or until `deadline` on `time.monotonic`'s clock."""
-        graph = self._hardware.place(self.graph)
-        validator = Validator(graph, self.task, self._data, self._hardware, model_path)
-        updater = Updater(graph.network, self._recipe)
-        try:
-            with self._seeded(), keeping_freed_memory():
-                pace = self._pace(deadline, validator)
-                fit(graph, self.task, updater, pace, self._hardware, validator, progress)
-        except NotFinite as error:
-            advice = "lower optimiser.rate with --set"
-            if validator.best is None:
-                raise GridsightError(f"{model_path}: not written, because {error}; {advice}") from error
-            log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)
-        return validator
+    def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> None:
+        """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock."""
+        hardware, team, header, standing = self._hardware, self._team, self._header, self._header.standing
+        with hardware.own_generators(), keeping_freed_memory(), self._explaining_memory():
+            stepper = Stepper(self.graph, self.task, self._recipe, hardware, team, self._seed)
+            self._require_two_images_per_pass(stepper.parts[0].of)
+            validator = Validator(self.graph, self._data, hardware, team)
+            keeper = Keeper(folder, header, stepper, team, end)
+            if standing.steps:
+                keeper.restore()
+            try:
+                fit(
+                    stepper, validator, keeper, self._pace(end - reserve, validator, standing), team, progress
+                )
+            except UnreadableImage as error:
+                keeper.checkpoint()
+                raise UnreadableImage(f"{error}. The run is saved: put it back, and add --resume") from error
+            except NotFinite as error:
+                advice = "lower optimiser.rate with --set"
+                if standing.kept is None:
+                    if team.leads:  # It could only lead to the same place again.
+                        (folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+                    raise GridsightError(
+                        f"{folder / MODEL_FILE}: not written, because {error}; {advice}"
+                    ) from error
+                log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)
 
-    def _pace(self, deadline: float | None, validator: Validator) -> Pace:
-        if deadline is None:
-            epochs = self._recipe.epochs
-            return StepPace(epochs * self.task.steps_per_epoch, min(epochs, _MOST_VALIDATIONS))
-        budget = deadline - time.monotonic()
-        seconds = validator.fit_within(budget * _LARGEST_VALIDATION_SHARE)
-        if budget < 2 * seconds:
+    def _pace(self, deadline: float, validator: Validator, standing: Standing) -> Pace:
+        """Also plans the validations, unless the run is resumed and has its plan."""
+        recipe, images = self._recipe, len(self._data.val)
+        if deadline == math.inf:
+            standing.validations = min(recipe.epochs, recipe.validations)
+            return StepPace(recipe.epochs * self.task.steps_per_epoch)
+        (budget,) = self._team.highest(deadline - time.monotonic())
+        each = validator.seconds_per_image()
+        affordable = max(_FEWEST_VALIDATION_IMAGES, int(budget * _LARGEST_VALIDATION_SHARE / each))
+        standing.validation_images = standing.validation_images or min(images, affordable)
+        validator.use_only(standing.validation_images)
+        saving = sum(weights.nbytes for weights in self.graph.parameters()) / _SAVED_BYTES_PER_SECOND
+        seconds = standing.validation_images * each + _SCORING_SECONDS + saving
+        if budget < 2 * seconds and not standing.steps:
             log.warning("Setting up left almost no time to train; allow more minutes")
-        validations = min(max(int(budget * _VALIDATION_SHARE / seconds), 1), _MOST_VALIDATIONS)
-        return ClockPace(deadline, validations, seconds)
+        planned = min(max(int(budget * _VALIDATION_SHARE / seconds), 1), recipe.validations)
+        standing.validations = standing.validations or planned
+        return ClockPace(deadline, seconds, standing)
+
+    def _require_two_images_per_pass(self, parts: int) -> None:
+        """A classifier's last maps may be one pixel, which has no variance in one image."""
+        recipe, layers = self._recipe, self.graph.modules()
+        learns = recipe.frozen_norm == "none" and any(isinstance(one, torch.nn.BatchNorm2d) for one in layers)
+        if learns and isinstance(recipe, ClassifierRecipe) and recipe.batch_size < 2 * parts:
+            raise GridsightError(
+                "settings: batch norm needs a batch_size of at least 2 for each device and pass"
+            )
 
     @contextmanager
-    def _seeded(self) -> Iterator[None]:
-        """Seed torch's generators for the block, and give the caller's own back after it."""
-        device = self._hardware.device
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            torch.manual_seed(self._seed)
+    def _explaining_memory(self) -> Iterator[None]:
+        try:
             yield
+        except torch.OutOfMemoryError as error:
+            half = min(self._recipe.pass_size, math.ceil(self._recipe.batch_size / self._team.size)) // 2
+            advice = f"add --set pass_size={half} --resume" if half else "choose a smaller --size or --model"
+            raise GridsightError(f"{self._hardware.device}: ran out of memory; {advice}") from error

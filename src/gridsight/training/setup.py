@@ -1,58 +1,101 @@
-"""The card and the task that follow from the data, the recipe and the starting weights."""
+"""The card, task and untrained graph that follow from the data, the recipe and the starting weights."""
+
+from pathlib import Path
 
 import numpy as np
 
-from gridsight.core.card import Card, Category, Normalisation, Provenance
+from gridsight.artifacts.graph import Graph
+from gridsight.core.card import Card, Category, Provenance
 from gridsight.core.errors import GridsightError
-from gridsight.core.names import small_densenet
+from gridsight.core.names import small_network
 from gridsight.core.resizing import CentreCrop
-from gridsight.data import TrainingData
-from gridsight.training.classification import ClassificationTask
+from gridsight.data import Split, TrainingData
+from gridsight.networks import build_for
+from gridsight.training.augmentation import Varier
+from gridsight.training.classification.initialising import initialise
+from gridsight.training.classification.task import ClassificationTask
+from gridsight.training.colours import Colours
 from gridsight.training.detection.sizing import choose_resize
 from gridsight.training.detection.task import DetectionTask
-from gridsight.training.recipes import ClassifierRecipe, Recipe
+from gridsight.training.recipes.settings import ClassifierRecipe, Recipe
 from gridsight.training.start import Start
 from gridsight.training.task import Task
+from gridsight.training.transfer import carry_over
 
 _UNCALIBRATED_THRESHOLD = 0.5
 
 
-def make_task(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Task:
-    dataset = data.dataset
+def make_card(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Card:
+    dataset, split = data.dataset, _learned_from(data, recipe)
     classes = tuple(Category(name) for name in dataset.classes)
-    normalisation = start.card.normalisation if start.card else Normalisation()
-    provenance = Provenance(weights=start.weights_name, dataset=dataset.source.resolve().name, seed=seed)
+    normalisation = (
+        start.card.normalisation if start.card else Colours(split).normalisation(recipe.normalisation)
+    )
+    source = dataset.source.resolve()
+    # A home folder's name is its user's.
+    provenance = Provenance(
+        start.weights_name, None if source == Path.home().resolve() else source.name, seed
+    )
+    compression = start.card.compression if start.card else None
     if isinstance(recipe, ClassifierRecipe):
         if len(classes) < 2:
             raise GridsightError(f"{dataset.source}: has one class, and a classifier needs at least two")
-        if recipe.batch_size < 2 and not recipe.frozen_norm:
-            raise GridsightError("settings: batch norm cannot be trained with a batch_size of 1")
-        card = Card(
+        if start.card and recipe.compression not in (None, compression):
+            raise GridsightError("settings: another compression fits no trained weights; add --weights none")
+        return Card(
             architecture=start.architecture,
+            compression=recipe.compression or compression,
             classes=classes,
-            resize=_centre_crop(start, recipe.size),
+            resize=_centre_crop(start, recipe),
             normalisation=normalisation,
             provenance=provenance,
         )
-        return ClassificationTask(card, data.train, recipe, seed)
-    card = Card(
+    return Card(
         architecture=start.architecture,
+        compression=compression,
         detector=recipe.detector,
         classes=classes,
-        resize=choose_resize(data.train, recipe.size),
+        resize=choose_resize(split, recipe),
         normalisation=normalisation,
-        tile=int(np.median(data.train.sizes.min(axis=1))),
+        tile=int(np.median(split.sizes.min(axis=1))),
         thresholds=(_UNCALIBRATED_THRESHOLD,) * len(classes),
         provenance=provenance,
     )
-    return DetectionTask(card, data.train, recipe, seed)
 
 
-def _centre_crop(start: Start, size: int | None) -> CentreCrop:
-    """The starting weights' own crop, or the architecture's usual one, scaled to `size`."""
+def make_task(data: TrainingData, card: Card, recipe: Recipe, seed: int) -> Task:
+    split = _learned_from(data, recipe)
+    vary = Varier(recipe.augmentation, Colours(split))
+    if isinstance(recipe, ClassifierRecipe):
+        return ClassificationTask(card, split, recipe, vary, seed)
+    return DetectionTask(card, split, recipe, vary, seed)
+
+
+def make_graph(card: Card, weights: Graph | None, recipe: Recipe) -> Graph:
+    if isinstance(recipe, ClassifierRecipe):
+        network = build_for(card, dropout=recipe.dropout)
+        initialise(network, recipe, card.normalisation)
+    else:
+        network = build_for(card)
+    if weights:
+        carry_over(weights, network, card)
+    return Graph(network, card)
+
+
+def _learned_from(data: TrainingData, recipe: Recipe) -> Split:
+    return data.train_and_val() if recipe.learn_from_val else data.train
+
+
+def _centre_crop(start: Start, recipe: ClassifierRecipe) -> CentreCrop:
+    """The starting weights' own crop, or the architecture's usual one, scaled to the recipe's size."""
     if start.card and isinstance(start.card.resize, CentreCrop):
         usual = start.card.resize
     else:
-        usual = CentreCrop(32, 32) if small_densenet(start.architecture) else CentreCrop(224, 256)
-    size = size or usual.size
-    return CentreCrop(size, size * usual.short_side // usual.size, usual.interpolation)
+        usual = CentreCrop(32, 32) if small_network(start.architecture) else CentreCrop(224, 256)
+    size, augmentation = recipe.size or usual.size, recipe.augmentation
+    short_side = min(size * usual.short_side // usual.size, 8192)
+    if augmentation.crop == "shift":  # It trains on whole images, so a margin would change their scale.
+        short_side = size
+    elif augmentation.crop == "scale" and (short_side := min(augmentation.scales)) < size:
+        raise GridsightError(f"settings: augmentation.scales must not be under the crop's {size} pixels")
+    return CentreCrop(size, short_side, usual.interpolation)

@@ -1,4 +1,4 @@
-"""Where a run starts: which architecture, from which weights, and how those weights carry over."""
+"""Where a run starts: which architecture, and from which weights."""
 
 import logging
 import os
@@ -14,7 +14,7 @@ from gridsight.core.architecture import DETECTOR_PREFIX
 from gridsight.core.card import Card, TaskName, task_of
 from gridsight.core.errors import GridsightError
 from gridsight.core.names import PUBLISHED, in_catalog, require_in_catalog
-from gridsight.networks import Network, build
+from gridsight.training.transfer import can_seed
 
 log = logging.getLogger("gridsight")
 
@@ -32,26 +32,6 @@ class Start:
     @property
     def card(self) -> Card | None:
         return self.weights.card if self.weights else None
-
-    def network_for(self, card: Card) -> Network:
-        """A network for `card` with every starting weight that still means the same thing in it."""
-        network = build(card.architecture, len(card.classes), detector=card.detector)
-        if self.weights is None:
-            return network
-        slots, source = network.state_dict(), self.weights.card
-        known = source.class_indices()
-        # A detector's score maps begin with the background's.
-        first = int(source.task == "detection")
-        for name, tensor in self.weights.network.state_dict().items():
-            if name.startswith(("output.", "score_maps.")):
-                # A trained class among untrained ones would win every image, so all carry over or none.
-                if not known.keys() >= set(card.names):
-                    continue
-                rows = [*range(first), *(first + known[label] for label in card.names)]
-                tensor = tensor.unflatten(0, (first + len(source.classes), -1))[rows].flatten(0, 1)
-            if name in slots and slots[name].shape == tensor.shape:
-                slots[name].copy_(tensor)
-        return network
 
 
 def default_weights(task: TaskName, hardware: Hardware, minutes: float | None) -> str | None:
@@ -89,6 +69,8 @@ def choose_start(task: TaskName, model: str | None, weights: str | os.PathLike[s
         stored = locate(weights or backbone + dot + tag)
         graph, name = load_graph(stored), stored.name
     theirs = graph.card.architecture.removeprefix(DETECTOR_PREFIX)
+    if model is not None and can_seed(theirs, architecture):
+        return Start(architecture, graph, name)
     if model is not None and theirs != backbone:
         raise GridsightError(f"{name}: holds a {theirs}, not the {backbone} that was asked for")
     require_in_catalog(prefix + theirs)

@@ -1,14 +1,39 @@
 """What the loop needs from a task. It never asks which one it has."""
 
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
 from gridsight.core.card import Card
 from gridsight.inference.evaluation import Evaluation
+from gridsight.networks import Network
 
 Batch = tuple[Tensor, ...]
 """(N, H, W, 3) uint8 pixels, then the task's own targets."""
+
+
+class Part(NamedTuple):
+    """One of the pieces in which a step's batch is spread over devices and passes."""
+
+    number: int = 0
+    of: int = 1
+
+    def places(self, batch_size: int) -> range:
+        """Its images' positions in the whole batch."""
+        return range(self.number, batch_size, self.of)
+
+
+class Phase(NamedTuple):
+    """A stretch of a run, with an optimiser and a schedule of its own."""
+
+    start: float
+    """The fraction of the run at which it begins."""
+    network: Network
+    trained: Sequence[nn.Module]
+    """The layers of `network` that learn, unless the recipe freezes them."""
+    losses: Callable[[Tensor, Batch], dict[str, Tensor]]
+    """Named scalars, which the loop adds up, for normalised (N, 3, H, W) images and their targets."""
 
 
 class Task(Protocol):
@@ -17,11 +42,11 @@ class Task(Protocol):
     headline: str
     """The validation metric by which the best model is chosen."""
 
-    def batch(self, step: int) -> Batch:
-        """Depends on the seed and `step` alone, so any thread may make any batch."""
+    def batch(self, step: int, part: Part) -> Batch:
+        """Depends on the seed and these alone, so any thread of any process may make any batch."""
 
-    def losses(self, network: nn.Module, images: Tensor, targets: Batch) -> dict[str, Tensor]:
-        """Named scalars, which the loop adds up, for normalised (N, 3, H, W) images."""
+    def phases(self, network: Network) -> Sequence[Phase]:
+        """How `network` is trained. It is worth validating only during the last."""
 
     def calibrated(self, evaluation: Evaluation) -> Card:
         """The card for the weights that gave `evaluation`."""

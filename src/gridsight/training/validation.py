@@ -1,63 +1,58 @@
-"""Scoring the network as it trains, and keeping the best one on disk."""
+"""Scoring the network as it trains. Each rank answers for its own images, and every image counts once."""
 
 import logging
 import time
-from pathlib import Path
-
-from msgspec.structs import replace
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.torch_engine import TorchEngine
-from gridsight.artifacts.weights import save_model
+from gridsight.core.errors import NotFinite
+from gridsight.core.results import Prediction
 from gridsight.data import TrainingData
 from gridsight.data.sampling import sample_of
-from gridsight.inference.evaluation import Evaluation, evaluate_split
+from gridsight.inference.evaluation import Evaluation, answers_for, score
 from gridsight.inference.model import Model
-from gridsight.training.task import Task
+from gridsight.training.team import Team
 
 log = logging.getLogger("gridsight")
 
 _TRIAL_IMAGES = 24
-_FEWEST_IMAGES = 50
-_SCORING_AND_SAVING_SECONDS = 0.5
 
 
 class Validator:
-    def __init__(self, graph: Graph, task: Task, data: TrainingData, hardware: Hardware, path: Path) -> None:
-        self.best: Evaluation | None = None
-        self.history: list[dict[str, float]] = []
-        self._graph, self._task, self._path = graph, task, path
-        self._dataset, self._split = data.dataset, data.val
-        self._model = Model(task.card, TorchEngine(graph, hardware))
+    def __init__(self, graph: Graph, data: TrainingData, hardware: Hardware, team: Team) -> None:
+        self._dataset, self._split, self._team = data.dataset, data.val, team
+        self._model = Model(graph.card, TorchEngine(graph, hardware))
 
-    def __call__(self, steps: int) -> str:
-        """Score the weights of this moment, and save them if none have done better."""
-        self._graph.eval()
-        evaluation = evaluate_split(self._model, self._dataset, self._split, "val")
-        self.history.append({"steps": steps, **evaluation.metrics})
-        headline = self._task.headline
-        # A tie goes to the later weights, which have seen more.
-        if self.best is None or evaluation.metrics[headline] >= self.best.metrics[headline]:
-            self.best = evaluation
-            card = self._task.calibrated(evaluation)
-            provenance = replace(card.provenance, steps=steps, validation=evaluation.metrics)
-            self._graph.card = replace(card, provenance=provenance)
-            save_model(self._graph, self._path)
-        return f"val {headline} {evaluation.metrics[headline]:.3f}"
+    def __call__(self) -> Evaluation:
+        """The scores of the graph's weights at this moment, which the caller has put in evaluation mode."""
+        split, ranks = self._split, self._team.size
+        shares = self._team.gather(self._answers(range(self._team.rank, len(split), ranks)))
+        if failure := next((share for share in shares if isinstance(share, NotFinite)), None):
+            raise failure
+        lists = [share for share in shares if isinstance(share, list)]
+        in_order = (lists[index % ranks][index // ranks] for index in range(len(split)))
+        return score(self._model.card, self._dataset, split, "val", in_order)
 
-    def fit_within(self, seconds: float) -> float:
-        """Time a few images, and use a sample of the split if all would take longer. Returns the estimate."""
-        images = len(self._split)
-        trial = [self._split[index % images].path for index in range(_TRIAL_IMAGES)]
+    def seconds_per_image(self) -> float:
+        """For the whole team, judged from a few."""
+        trial = [self._split.paths[index % len(self._split)] for index in range(_TRIAL_IMAGES)]
         self._model.predict(trial[: _TRIAL_IMAGES // 3])  # The first run of each shape chooses kernels.
         started = time.monotonic()
         self._model.predict(trial)
-        each = (time.monotonic() - started) / _TRIAL_IMAGES
-        affordable = max(_FEWEST_IMAGES, int(seconds / each))
-        if affordable < images:
+        (slowest,) = self._team.highest(time.monotonic() - started)
+        return slowest / _TRIAL_IMAGES / self._team.size
+
+    def use_only(self, images: int) -> None:
+        if images < (total := len(self._split)):
             log.warning(
-                "Validating on %d of %d images to stay in time; `eval` scores them all", affordable, images
+                "Validating on %d of %d images to stay in time; `eval` scores them all", images, total
             )
-            self._split = sample_of(self._split, affordable, seed=0)
-        return len(self._split) * each + _SCORING_AND_SAVING_SECONDS
+            self._split = sample_of(self._split, images, seed=0)
+
+    def _answers(self, indices: range) -> list[Prediction] | NotFinite:
+        """A failure is handed on, not raised, so that all ranks stop together."""
+        try:
+            return list(answers_for(self._model, self._split.subset(indices)))
+        except NotFinite as error:
+            return error

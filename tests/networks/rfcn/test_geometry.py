@@ -2,6 +2,7 @@ import pytest
 import torch
 from torchvision import ops
 
+from gridsight.core.architecture import DetectorSettings
 from gridsight.networks.rfcn import boxes
 from gridsight.networks.rfcn.nms import suppress, take
 from gridsight.networks.rfcn.proposals import ProposalNetwork
@@ -52,7 +53,7 @@ def test_padding_scores_nothing():
 
 
 def test_each_anchor_sits_on_the_cell_that_scores_it():
-    network = ProposalNetwork(1, 1, strides=(8, 16), shapes=((10, 20), (40, 30)))
+    network = ProposalNetwork(1, (8, 16), DetectorSettings(proposal_width=1, anchors=((10, 20), (40, 30))))
     for weights in network.parameters():
         torch.nn.init.zeros_(weights)
     with torch.no_grad():

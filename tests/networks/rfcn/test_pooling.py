@@ -63,3 +63,14 @@ def test_gradients_are_right_at_the_edges_too(coverage):
     maps = torch.randn(1, 4, 7, 9, dtype=torch.float64, requires_grad=True)
     boxes = torch.tensor([AWKWARD_BOXES], dtype=torch.float64)
     assert torch.autograd.gradcheck(lambda values: pool_and_vote(values, boxes, 2, 16, coverage), maps)
+
+
+@pytest.mark.parametrize("coverage", ["cells", "exact"])
+def test_a_box_that_is_not_finite_votes_zero_and_harms_no_other(coverage):
+    maps = torch.randn(1, 4, 7, 9, dtype=torch.float64, requires_grad=True)
+    broken = [[math.nan, 0, 50, 50], [0, 0, math.inf, 50], [-math.inf, -math.inf, math.inf, math.inf]]
+    boxes = torch.tensor([[*broken, *AWKWARD_BOXES]], dtype=torch.float64)
+    votes = pool_and_vote(maps, boxes, 2, 16, coverage)
+    assert not votes[:, :3].any()
+    assert votes[:, 3:].equal(pool_and_vote(maps, boxes[:, 3:], 2, 16, coverage))
+    assert torch.autograd.gradcheck(lambda values: pool_and_vote(values, boxes, 2, 16, coverage), maps)

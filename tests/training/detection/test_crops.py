@@ -4,9 +4,13 @@ from PIL import Image
 
 from gridsight.core.resizing import WholeImage
 from gridsight.data import read_dataset
+from gridsight.training.augmentation import Varier
+from gridsight.training.colours import Colours
 from gridsight.training.detection.crops import Cropper
 from gridsight.training.detection.sizing import choose_resize
-from gridsight.training.recipes import Augmentation
+from gridsight.training.recipes import fast
+from gridsight.training.recipes.settings import Augmentation
+from gridsight.training.task import Part
 
 
 def white_boxes(folder, size, boxes):
@@ -22,8 +26,8 @@ def white_boxes(folder, size, boxes):
 
 
 def crops_of(split, steps):
-    cropper = Cropper(split, WholeImage(384, 1152), 8, Augmentation(zoom=(0.6, 1.5), colour=0))
-    return [crop for step in range(steps) for crop in cropper.draw(np.random.default_rng(step))]
+    cropper = Cropper(split, WholeImage(384, 1152), fast.DETECTOR, Varier(Augmentation(), Colours(split)))
+    return [crop for step in range(steps) for crop in cropper.draw(0, step, Part())]
 
 
 @pytest.mark.parametrize(
@@ -55,4 +59,4 @@ def test_a_rare_class_is_drawn_more_often_than_it_occurs(tmp_path):
 @pytest.mark.parametrize(("side", "expected"), [(12, 960), (40, 480), (120, 320), (450, 224)])
 def test_the_input_size_follows_the_objects(side, expected, tmp_path):
     split = white_boxes(tmp_path, (640, 480), [("a", (0, 0, side, side))])
-    assert choose_resize(split, None).short_side == expected
+    assert choose_resize(split, fast.DETECTOR).short_side == expected

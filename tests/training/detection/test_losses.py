@@ -11,10 +11,10 @@ from gridsight.networks import build
 from gridsight.training.detection.proposal_loss import match_by_alignment, match_by_overlap, proposal_losses
 from gridsight.training.detection.region_loss import region_losses
 from gridsight.training.detection.targets import Objects
-from gridsight.training.recipes import RECIPES, DetectorLoss
+from gridsight.training.recipes import fast
+from gridsight.training.recipes.settings import DetectorLoss
 
 BOXES = torch.tensor([[10.0, 20, 60, 70], [70, 30, 110, 100]])
-FAST = RECIPES["fast"]["detection"]
 
 
 def objects(wanted=(True, True), ignored=(False, False)):
@@ -76,12 +76,12 @@ def test_mining_keeps_the_regions_with_the_highest_class_plus_box_loss(network, 
         labels > 0
     )
     expected = (F.cross_entropy(logits, labels, reduction="none") + placing).topk(8).values.mean()
-    losses = region_losses(network, maps, objects(), DetectorLoss(hard_examples=8))
+    losses = region_losses(network, maps, objects(), DetectorLoss(examples=8))
     assert losses["box"] > 0
     torch.testing.assert_close(sum(losses.values()), expected)
 
 
-@pytest.mark.parametrize("settings", [DetectorLoss(), FAST.loss])
+@pytest.mark.parametrize("settings", [DetectorLoss(), DetectorLoss(mining=False), fast.DETECTOR.loss])
 def test_a_batch_with_no_objects_is_all_background(settings, network, maps):
     empty = Objects(torch.zeros(1, 1, 4), torch.zeros(1, 1).long(), *torch.zeros(2, 1, 1).bool())
     losses = proposal_losses(maps.anchor_scores, empty, maps.image_size, settings)
@@ -90,3 +90,11 @@ def test_a_batch_with_no_objects_is_all_background(settings, network, maps):
     assert 0 < sum(losses.values()).item() < math.inf
     gradients = torch.autograd.grad(sum(losses.values()), list(network.parameters()))
     assert all(gradient.isfinite().all() for gradient in gradients)
+
+
+def test_without_mining_a_quarter_are_objects_and_the_background_overlaps_one(network, maps, monkeypatch):
+    regions, logits = [], torch.zeros(1, 302, 3, requires_grad=True)
+    monkeypatch.setattr(network, "vote", lambda _, given: regions.append(given) or (logits, 0 * given))
+    region_losses(network, maps, objects(), DetectorLoss(mining=False, examples=8))["class"].backward()
+    overlaps = box_iou(regions[0][0, logits.grad[0].any(1)], BOXES).amax(1)
+    assert ((overlaps >= 0.5).sum(), ((overlaps >= 0.1) & (overlaps < 0.5)).sum()) == (2, 6)

@@ -21,14 +21,18 @@ def picture_writer(folder: Path, images: Sequence[Path]) -> Iterator[Write]:
     """A JPEG or PNG for each of `images`, under its own name. Only earlier drawings are ever replaced."""
     targets = mirrored(folder, images, _picture_name, {})
     for target in targets.values():
-        if target.exists() and not _is_drawing(target):
-            raise GridsightError(f"{target}: exists and was not drawn by gridsight, so it is not replaced")
+        refuse_to_replace(target)
 
     def write(result: Prediction | Failure) -> None:
         if not isinstance(result, Failure):
             save_picture(result.draw(), targets[image_of(result)])
 
     yield write
+
+
+def refuse_to_replace(path: Path) -> None:
+    if path.exists() and not _is_drawing(path):
+        raise GridsightError(f"{path}: exists and was not drawn by gridsight, so it is not replaced")
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:

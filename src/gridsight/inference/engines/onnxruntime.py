@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
+
 from gridsight.core.arrays import Pixels
 from gridsight.core.errors import GridsightError
 from gridsight.core.telemetry import import_onnxruntime
@@ -25,4 +27,7 @@ class OnnxRuntimeEngine:
 
     def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
         for pixels in images:
-            yield tuple(output[0] for output in self._session.run(None, {"pixels": pixels[None]}))
+            yield tuple(
+                output[0]
+                for output in self._session.run(None, {"pixels": np.ascontiguousarray(pixels[None])})
+            )

@@ -3,64 +3,79 @@
 import contextlib
 import itertools
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from gridsight.core.arrays import Pixels
+from gridsight.core.card import Card
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
+from gridsight.core.resizing import CentreCrop
 from gridsight.core.telemetry import import_openvino
+from gridsight.core.threads import cpu_quota
 from gridsight.inference.cache import digest, make_room, optional
 from gridsight.inference.engines import Outputs
 
 ov = import_openvino()
 
+Shape: TypeAlias = tuple[int, int, int]
+
 
 class OpenVinoEngine:
     name = "openvino"
 
-    def __init__(self, export: Path, precision: Precision, cache: Path) -> None:
+    def __init__(self, export: Path, card: Card, precision: Precision, cache: Path) -> None:
         """`cache` is a folder, for this export alone, where compiled forms are kept between processes."""
         self._export, self._precision, self._cache = export, precision, cache
-        self._compiled: dict[str, Any] = {}
+        # A classifier's crop gets a form of its own, which is faster. All other sizes share one.
+        self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, CentreCrop) else None
+        self._compiled: dict[tuple[str, Shape | None], Any] = {}
         self._lock = threading.Lock()
 
     def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
         images = iter(images)
         first = list(itertools.islice(images, 2))
-        if not first:
-            return
         # One image is done soonest on all cores together; many, with an image on each few cores.
-        model = self._compiled_for("LATENCY" if len(first) == 1 else "THROUGHPUT")
-        # The spare requests wait in line, so that no core idles while Python hands over a result.
-        most_running = 2 * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-        running: deque[Any] = deque()
+        hint = "LATENCY" if len(first) == 1 else "THROUGHPUT"
+        running: deque[tuple[Shape | None, Any]] = deque()
+        idle: dict[Shape | None, list[Any]] = defaultdict(list)
+        most_running = 0
         for pixels in itertools.chain(first, images):
-            if len(running) < most_running:
-                request = model.create_infer_request()
-            else:
-                request = running.popleft()
+            shape = self._crop if pixels.shape == self._crop else None
+            if running and len(running) >= most_running:
+                its_shape, request = running.popleft()
                 yield _finish(request)
-            request.start_async(pixels[None])
-            running.append(request)
-        yield from map(_finish, running)
+                idle[its_shape].append(request)
+            if not idle[shape]:
+                model = self._compiled_for(hint, shape)
+                # The spare requests wait in line, so that no core idles while Python hands over a result.
+                most_running = 2 * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+                idle[shape].append(model.create_infer_request())
+            request = idle[shape].pop()
+            request.start_async(np.ascontiguousarray(pixels[None]))
+            running.append((shape, request))
+        yield from (_finish(request) for _, request in running)
 
     def warm(self) -> None:
         """Compile now what later processes would otherwise compile."""
-        self._compiled_for("LATENCY")
+        self._compiled_for("LATENCY", self._crop)
 
-    def _compiled_for(self, hint: str) -> Any:
+    def _compiled_for(self, hint: str, shape: Shape | None) -> Any:
         with self._lock:
-            if hint not in self._compiled:
-                self._compiled[hint] = self._compile(hint)
-            return self._compiled[hint]
+            if (hint, shape) not in self._compiled:
+                self._compiled[hint, shape] = self._compile(hint, shape)
+            return self._compiled[hint, shape]
 
-    def _compile(self, hint: str) -> Any:
+    def _compile(self, hint: str, shape: Shape | None) -> Any:
         core = ov.Core()
-        config = {"PERFORMANCE_HINT": hint}
+        config: dict[str, object] = {"PERFORMANCE_HINT": hint}
+        if (quota := cpu_quota()) is not None:
+            config["INFERENCE_NUM_THREADS"] = quota
         # On Arm the default is float16 throughout, box arithmetic included.
         if (
             self._precision == "float32"
@@ -68,16 +83,14 @@ class OpenVinoEngine:
         ):
             config["INFERENCE_PRECISION_HINT"] = "f32"
         # A home folder can be shared by machines with different processors.
-        target = (ov.__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), self._precision)
+        target = (ov.__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), self._precision, shape)
         blob = self._cache / f"{digest(repr(target).encode())}.openvino"
         if blob.is_file():
             with contextlib.suppress(RuntimeError):  # A damaged one is made again below.
                 return core.import_model(ov.tensor_from_file(str(blob)), "CPU", config)
         try:
             model = core.read_model(self._export)
-            shape = model.input().get_partial_shape()
-            shape[0] = 1
-            model.reshape(shape)
+            model.reshape([1, *(shape or (-1, -1, 3))])
             compiled = core.compile_model(model, "CPU", config)
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]

@@ -49,16 +49,16 @@ class RFCN(nn.Module):
         self.classes = classes
         self.settings = settings
         self.backbone = backbone
-        self.neck = (DilatedNeck if settings.neck == "dilated" else PyramidNeck)(backbone, settings.width)
-        self.proposer = ProposalNetwork(
-            self.neck.proposal_channels, settings.proposal_width, self.neck.proposal_strides, settings.anchors
-        )
-        self.score_maps = fresh_conv(settings.width, (classes + 1) * settings.bins**2)
-        self.box_maps = fresh_conv(settings.width, 4 * settings.bins**2)
+        self.neck = (DilatedNeck if settings.neck == "dilated" else PyramidNeck)(backbone, settings)
+        self.proposer = ProposalNetwork(self.neck.proposal_channels, self.neck.proposal_strides, settings)
+        self.score_maps = fresh_conv(settings.width, (classes + 1) * settings.bins**2, settings.kernel)
+        self.box_maps = fresh_conv(settings.width, 4 * settings.bins**2, settings.kernel)
 
     def forward(self, images: Tensor) -> Detected:
         """Detect objects in normalised (N, 3, H, W) images."""
-        maps = self.shared_maps(images)
+        return self.detect(self.shared_maps(images))
+
+    def detect(self, maps: SharedMaps) -> Detected:
         regions, objectness = self.propose(maps, self.settings.proposals)
         votes = []
         for _ in range(self.settings.passes):
@@ -70,10 +70,17 @@ class RFCN(nn.Module):
             scores = scores ** (1 - weight) * objectness[..., None] ** weight
         return self._best_per_class(regions, scores)
 
-    def shared_maps(self, images: Tensor) -> SharedMaps:
-        features = self.neck(self.backbone(images))
-        maps = torch.cat((self.score_maps(features.for_regions), self.box_maps(features.for_regions)), dim=1)
-        return SharedMaps(self.proposer(features.for_proposals), maps, (images.shape[2], images.shape[3]))
+    def shared_maps(self, images: Tensor, anchor_scores: AnchorScores | None = None) -> SharedMaps:
+        """`anchor_scores` are another network's, to stand in for this one's own."""
+        stages = self.backbone(images)
+        levels = self.neck.for_proposals(stages)
+        features = self.neck.for_regions(stages, levels)
+        maps = torch.cat((self.score_maps(features), self.box_maps(features)), dim=1)
+        return SharedMaps(anchor_scores or self.proposer(levels), maps, (images.shape[2], images.shape[3]))
+
+    def score_anchors(self, images: Tensor) -> AnchorScores:
+        """The proposal network alone, without the layers that only regions need."""
+        return self.proposer(self.neck.for_proposals(self.backbone(images, self.neck.proposal_depth)))
 
     def propose(self, maps: SharedMaps, count: int) -> tuple[Tensor, Tensor]:
         """(N, count, 4) regions and their (N, count) objectness, 0 for padding. They carry no gradient."""

@@ -11,14 +11,17 @@ from gridsight.core.architecture import Coverage
 
 _NARROWEST = 0.1
 """In cells: the width that an empty region is given, as in the authors' kernel."""
+_FAR_OFF = 1e6
 
 
 def pool_and_vote(maps: Tensor, boxes: Tensor, bins: int, stride: int, coverage: Coverage) -> Tensor:
     """Each region's mean, over its k by k bins, of that bin's own map averaged within the bin.
 
     `maps` is (N, D * k * k, H, W), with channel (d * k + row) * k + column. `boxes` is (N, R, 4) in pixels
-    of an image `stride` times the maps' size. Returns (N, R, D). A bin off the map counts as 0.
+    of an image `stride` times the maps' size. Returns (N, R, D). A bin off the map counts as 0, and so does
+    every bin of a box that is not finite, which would otherwise spoil the gradient of the whole map.
     """
+    boxes = torch.where((boxes.abs() < _FAR_OFF).all(-1, keepdim=True), boxes, -_FAR_OFF)
     images, _, height, width = maps.shape
     regions = boxes.shape[1]
     rows = _bin_weights(boxes[..., 1], boxes[..., 3], height, bins, stride, coverage)

@@ -1,16 +1,15 @@
 """The region proposal network of Faster R-CNN, which R-FCN shares its backbone with."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from gridsight.core.architecture import DetectorSettings
 from gridsight.networks.layers import fresh_conv
 from gridsight.networks.rfcn import boxes
-
-_OBJECT_PRIOR_LOGIT = -4.6
-"""One anchor in a hundred: starting there keeps the background from swamping the first steps."""
 
 
 class AnchorScores(NamedTuple):
@@ -25,18 +24,16 @@ class AnchorScores(NamedTuple):
 
 
 class ProposalNetwork(nn.Module):
-    def __init__(
-        self, inputs: int, width: int, strides: Sequence[int], shapes: Sequence[tuple[float, float]]
-    ) -> None:
+    def __init__(self, inputs: int, strides: Sequence[int], settings: DetectorSettings) -> None:
         super().__init__()
         self.strides = tuple(strides)
-        self.shapes = tuple(shapes)
-        self.hidden = fresh_conv(inputs, width, 3)
+        self.shapes = settings.anchors
+        self.hidden = fresh_conv(inputs, settings.proposal_width, 3)
         # One logit does the work of the paper's two-way softmax.
-        self.objectness = fresh_conv(width, len(shapes))
-        self.deltas = fresh_conv(width, 4 * len(shapes))
+        self.objectness = fresh_conv(settings.proposal_width, len(self.shapes))
+        self.deltas = fresh_conv(settings.proposal_width, 4 * len(self.shapes))
         assert self.objectness.bias is not None
-        nn.init.constant_(self.objectness.bias, _OBJECT_PRIOR_LOGIT)
+        nn.init.constant_(self.objectness.bias, math.log(settings.object_prior / (1 - settings.object_prior)))
 
     def forward(self, levels: list[Tensor]) -> AnchorScores:
         """Score every anchor on (N, inputs, h, w) maps, one for each of `strides`."""

@@ -3,19 +3,21 @@
 Most of a photo is background. Crops from many photos teach far more per pixel than one whole photo does.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 from PIL import Image
 
-from gridsight.core.arrays import Flags, Floats, Indices, Pixels
+from gridsight.core.arrays import Floats
 from gridsight.core.geometry import areas
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
-from gridsight.training.augmentation import ImageStore, cut, log_uniform, vary
-from gridsight.training.recipes import Augmentation
+from gridsight.training.augmentation import ImageStore, Varier, cut, log_uniform
+from gridsight.training.detection.targets import PADDING_GREY, Scene
+from gridsight.training.recipes.settings import DetectorRecipe
+from gridsight.training.task import Part
 
 _SIDES = np.array([192, 256, 384, 544, 768])
 """A step's crops all have one of these sides, in input pixels: the smallest that holds their objects."""
@@ -25,38 +27,35 @@ _LEAST_VISIBLE = 0.3
 """An object with less of its area in the crop is ignored: neither a target nor background."""
 _ROOM = 1.15
 """How much larger than its object a crop is, at least."""
-_PADDING_GREY = (114, 114, 114)
-
-
-class Crop(NamedTuple):
-    pixels: Pixels
-    boxes: Floats
-    labels: Indices
-    ignored: Flags
 
 
 class Cropper:
-    def __init__(self, split: Split, resize: WholeImage, batch_size: int, augmentation: Augmentation) -> None:
-        self.pixels_per_step = batch_size * int(_SIDES[0]) ** 2
-        self._split, self._resize, self._augmentation = split, resize, augmentation
-        self._images = ImageStore(resize.short_side * max(augmentation.zoom))
+    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe, vary: Varier) -> None:
+        self._pixels_per_step = recipe.batch_size * int(_SIDES[0]) ** 2
+        self._split, self._resize, self._zoom, self._vary = split, resize, recipe.augmentation.zoom, vary
+        self._images = ImageStore(resize.short_side * max(self._zoom))
         self._owners = split.owners()
         # Square roots: sparse images and rare classes are favoured, but not until they are memorised.
         weights = ~split.ignored / np.sqrt(np.diff(split.offsets)[self._owners])
         weights /= np.sqrt(np.bincount(split.labels, weights).clip(1e-9))[split.labels]
         scales = np.array([resize.scale(size) for size in split.sizes.tolist()])
+        # An epoch shows as many pixels as the split has, so that it costs what one over whole images would.
+        self.steps_per_epoch = math.ceil((split.sizes.prod(axis=1) * scales**2).sum() / self._pixels_per_step)
         extents = (split.boxes[:, 2:] - split.boxes[:, :2]).max(axis=1) * scales[self._owners]
         fitting = _SIDES[:-1].searchsorted(_ROOM * extents)
         self._weights_by_side = np.stack(
             [(weights * (fitting == side)).cumsum() for side in range(len(_SIDES))]
         )
 
-    def draw(self, random: Generator) -> list[Crop]:
-        """One step's crops."""
-        choice = _weighted_choice(self._weights_by_side[:, -1].cumsum(), random)
+    def draw(self, seed: int, step: int, part: Part) -> list[Scene]:
+        """Every part of a step has crops of the same size, so that no device waits for another."""
+        choice = _weighted_choice(
+            self._weights_by_side[:, -1].cumsum(), np.random.default_rng((seed, 0, step))
+        )
         side = int(_SIDES[choice])
         crops = []
-        for _ in range(max(1, round(self.pixels_per_step / side**2))):
+        for place in part.places(max(part.of, round(self._pixels_per_step / side**2))):
+            random = np.random.default_rng((seed, 1 + place, step))
             if random.random() < _ANYWHERE_SHARE:
                 index, focus = int(random.integers(len(self._split))), None
             else:
@@ -65,12 +64,12 @@ class Cropper:
             crops.append(self._crop(index, focus, side, random))
         return crops
 
-    def _crop(self, index: int, focus: Floats | None, side: int, random: Generator) -> Crop:
+    def _crop(self, index: int, focus: Floats | None, side: int, random: Generator) -> Scene:
         """A square of an image that holds the box `focus`, padded where the image is smaller."""
         sample = self._split[index]
         decoded = self._images[sample.path]
         size = np.array(decoded.size)
-        scale = self._resize.scale(decoded.size) * log_uniform(random, self._augmentation.zoom)
+        scale = self._resize.scale(decoded.size) * log_uniform(random, self._zoom)
         shown = np.clip((size * scale).round(), 1, side).astype(int)
         extent = np.minimum(shown / scale, size)
         if focus is None:
@@ -80,7 +79,7 @@ class Cropper:
             start = focus[:2] + random.random(2) * (focus[2:] - extent - focus[:2])
             start = start.clip(0, size - extent)
         (x1, y1), (x2, y2) = start, start + extent
-        image, mirrored = vary(cut(decoded, (x1, y1, x2, y2), tuple(shown)), self._augmentation, random)
+        image, mirrored = self._vary(cut(decoded, (x1, y1, x2, y2), tuple(shown)), random)
 
         whole = (sample.boxes - np.tile(start, 2)) * np.tile(shown / extent, 2)
         if mirrored:
@@ -91,10 +90,10 @@ class Cropper:
         ignored = sample.ignored | ((visible < _LEAST_VISIBLE) & (areas(boxes) < shown.prod() / 2))
 
         left, top = random.integers(side - shown + 1).tolist()
-        canvas = Image.new("RGB", (side, side), _PADDING_GREY)
+        canvas = Image.new("RGB", (side, side), (PADDING_GREY,) * 3)
         canvas.paste(image, (left, top))
         boxes = (boxes + np.array((left, top) * 2)).astype(np.float32)
-        return Crop(np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
+        return Scene(np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
 
 
 def _weighted_choice(cumulative_weights: NDArray[np.float64], random: Generator) -> int:

@@ -8,8 +8,8 @@ from torch.nn import functional as F
 
 from gridsight.networks.rfcn import boxes
 from gridsight.networks.rfcn.proposals import AnchorScores
-from gridsight.training.detection.targets import Objects, box_loss, highest
-from gridsight.training.recipes import DetectorLoss
+from gridsight.training.detection.targets import Objects, box_loss, highest, sample
+from gridsight.training.recipes.settings import DetectorLoss
 
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3
 _SAMPLED_ANCHORS = 256
@@ -56,9 +56,7 @@ def match_by_overlap(anchors: Tensor, objects: Objects, image_size: tuple[int, i
     closest_to_an_object = ((overlaps == overlaps.amax(dim=2, keepdim=True)) & (overlaps > 0)).any(dim=1)
     positive = (best >= _POSITIVE_IOU) | closest_to_an_object
     negative = (best < _NEGATIVE_IOU) & inside & ~positive & ~objects.hides(anchors)
-    lots = 1 + torch.rand_like(best)
-    positive = highest(lots * positive, _SAMPLED_ANCHORS // 2)
-    sampled = highest(lots * negative + 3 * positive, _SAMPLED_ANCHORS)
+    sampled = sample(positive, negative, _SAMPLED_ANCHORS, positive_share=1 / 2)
     return Matching(slots, positive.float(), sampled / sampled.sum().clamp(min=1))
 
 

@@ -1,14 +1,16 @@
-"""The loss on regions: cross-entropy plus a box loss, with online hard example mining."""
+"""The loss on regions: cross-entropy plus a box loss, on hard examples or on a random sample."""
 
 import torch
 from torch import Tensor
 
 from gridsight.networks.rfcn import RFCN
 from gridsight.networks.rfcn.model import DELTA_SCALE, SharedMaps
-from gridsight.training.detection.targets import Objects, box_loss, highest
-from gridsight.training.recipes import DetectorLoss
+from gridsight.training.detection.targets import Objects, box_loss, highest, sample
+from gridsight.training.recipes.settings import DetectorLoss
 
 _FOREGROUND_IOU = 0.5
+_SAMPLED_BACKGROUND_IOU = 0.1
+"""Without mining, background must overlap an object by this much, which keeps it from being too easy."""
 _NAMEABLE_IOU = 0.4
 _GRADED_IOUS = (0.35, 0.75)
 """Between these, a graded label passes from background to the object's class."""
@@ -34,8 +36,12 @@ def region_losses(
     surprise = -(certainty * log_scores.gather(2, labels + 1)[..., 0] + (1 - certainty) * log_scores[..., 0])
     unit = deltas.new_tensor(DELTA_SCALE)
     placement = box_loss(settings.box_loss, deltas, regions, objects.boxes_at(slots), unit=unit) * foreground
-    hard = highest((surprise + placement).detach() * real, settings.hard_examples)
-    losses = {"class": _mean(surprise, hard), "box": settings.box_weight * _mean(placement, hard)}
+    if settings.mining:
+        chosen = highest((surprise + placement).detach() * real, settings.examples)
+    else:
+        background = real & ~foreground & (overlap >= _SAMPLED_BACKGROUND_IOU)
+        chosen = sample(real & foreground, background, settings.examples, positive_share=1 / 4)
+    losses = {"class": _mean(surprise, chosen), "box": settings.box_weight * _mean(placement, chosen)}
     if settings.naming_weight:
         # Most hard examples are about object against background. This asks only which object, of all of them.
         naming = -logits[..., 1:].log_softmax(-1).gather(2, labels)[..., 0]

@@ -4,6 +4,7 @@ import numpy as np
 
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
+from gridsight.training.recipes.settings import DetectorRecipe
 
 _SMALL_AND_LARGE_PERCENTILES = (15, 85)
 _SMALL_OBJECT_PIXELS = 24
@@ -11,13 +12,12 @@ _SMALL_OBJECT_PIXELS = 24
 _LARGE_OBJECT_PIXELS = 80
 """Where all objects are small, a crop has room for this much detail, which tells similar classes apart."""
 _SHORT_SIDES = (224, 1024)
-_LONGEST_ASPECT = 3
 _MOST_ENLARGEMENT = 2
 
 
-def choose_resize(split: Split, short_side: int | None) -> WholeImage:
-    """The smallest input that shows the objects well enough, unless `short_side` is given."""
-    if short_side is None:
+def choose_resize(split: Split, recipe: DetectorRecipe) -> WholeImage:
+    """The smallest input that shows the objects well enough, unless the recipe sets a size."""
+    if (short_side := recipe.size) is None:
         short_sides = split.sizes.min(axis=1)
         sides = (split.box_sides() / short_sides[split.owners()])[~split.ignored]
         # Each class weighs the same, as it does in the score.
@@ -32,4 +32,6 @@ def choose_resize(split: Split, short_side: int | None) -> WholeImage:
             min(_LARGE_OBJECT_PIXELS / large, native),
         )
         short_side = 32 * round(float(np.clip(wanted, *_SHORT_SIDES)) / 32)
-    return WholeImage(short_side, min(_LONGEST_ASPECT * short_side, 8192))
+    long_side = min(round(recipe.longest_aspect * short_side), 8192)
+    # Only a pyramid has maps that must line up.
+    return WholeImage(short_side, long_side, multiple=32 if recipe.detector.neck == "pyramid" else 1)

@@ -1,12 +1,26 @@
 """A batch's objects as padded tensors, and what both stages' losses do with them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gridsight.core.arrays import Flags, Floats, Indices, Pixels
 from gridsight.networks.rfcn import boxes
+
+PADDING_GREY = 114
+
+
+class Scene(NamedTuple):
+    """What the network is shown of one image, and the objects in it."""
+
+    pixels: Pixels
+    boxes: Floats
+    labels: Indices
+    ignored: Flags
 
 
 class Objects(NamedTuple):
@@ -36,6 +50,23 @@ class Objects(NamedTuple):
         return boxes.gather(self.boxes, slots)
 
 
+def stack_scenes(scenes: Sequence[Scene]) -> tuple[Tensor, Objects]:
+    """(N, H, W, 3) pixels, with smaller scenes padded below and to the right, and their objects."""
+    pixels = np.full(
+        (len(scenes), *np.max([scene.pixels.shape for scene in scenes], axis=0)), PADDING_GREY, np.uint8
+    )
+    slots = (len(scenes), max(1, *(len(scene.labels) for scene in scenes)))
+    corners, labels = np.zeros((*slots, 4), np.float32), np.zeros(slots, np.int64)
+    wanted, ignored = np.zeros(slots, bool), np.zeros(slots, bool)
+    for row, scene in enumerate(scenes):
+        height, width, _ = scene.pixels.shape
+        pixels[row, :height, :width] = scene.pixels
+        used = row, slice(len(scene.labels))
+        corners[used], labels[used] = scene.boxes, scene.labels
+        wanted[used], ignored[used] = ~scene.ignored, scene.ignored
+    return torch.from_numpy(pixels), Objects(*map(torch.from_numpy, (corners, labels, wanted, ignored)))
+
+
 def box_loss(
     kind: str, deltas: Tensor, references: Tensor, truth: Tensor, *, unit: Tensor | float = 1, beta: float = 1
 ) -> Tensor:
@@ -50,3 +81,10 @@ def highest(values: Tensor, count: int) -> Tensor:
     """A mask of the `count` highest values along the last axis, leaving out any that are not above 0."""
     top = values.topk(min(count, values.shape[-1]), sorted=False).indices
     return torch.zeros_like(values, dtype=torch.bool).scatter_(-1, top, True) & (values > 0)
+
+
+def sample(positive: Tensor, negative: Tensor, count: int, positive_share: float) -> Tensor:
+    """A mask of `count` chosen at random along the last axis, with at most that share of them positive."""
+    lots = 1 + torch.rand(positive.shape, device=positive.device)
+    positive = highest(lots * positive, max(1, int(count * positive_share)))
+    return highest(lots * negative + 3 * positive, count)

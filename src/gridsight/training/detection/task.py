@@ -1,53 +1,44 @@
-"""The detection task: both stages trained jointly, on crops."""
+"""The detection task."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from msgspec.structs import replace
-from torch import Tensor, nn
 
 from gridsight.core.card import Card
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
 from gridsight.inference.evaluation import Evaluation
-from gridsight.networks import RFCN
-from gridsight.training.detection.crops import Crop, Cropper
-from gridsight.training.detection.proposal_loss import proposal_losses
-from gridsight.training.detection.region_loss import region_losses
-from gridsight.training.detection.targets import Objects
-from gridsight.training.recipes import DetectorRecipe
-from gridsight.training.task import Batch
+from gridsight.networks import RFCN, Network
+from gridsight.training.augmentation import Varier
+from gridsight.training.detection import phases
+from gridsight.training.detection.crops import Cropper
+from gridsight.training.detection.targets import stack_scenes
+from gridsight.training.detection.whole_images import WholeScenes
+from gridsight.training.recipes.settings import DetectorRecipe
+from gridsight.training.task import Batch, Part, Phase
 
 
 class DetectionTask:
     headline = "ap"
 
-    def __init__(self, card: Card, split: Split, recipe: DetectorRecipe, seed: int) -> None:
+    def __init__(self, card: Card, split: Split, recipe: DetectorRecipe, vary: Varier, seed: int) -> None:
         assert isinstance(card.resize, WholeImage)
         self.card = card
         self._recipe, self._seed = recipe, seed
-        self._cropper = Cropper(split, card.resize, recipe.batch_size, recipe.augmentation)
-        # An epoch shows as many pixels as the split has, so that it costs what one over whole images would.
-        pixels = sum(
-            width * height * card.resize.scale((width, height)) ** 2 for width, height in split.sizes.tolist()
-        )
-        self.steps_per_epoch = math.ceil(pixels / self._cropper.pixels_per_step)
+        source = Cropper if recipe.augmentation.crop == "zoom" else WholeScenes
+        self._scenes = source(split, card.resize, recipe, vary)
+        self.steps_per_epoch = self._scenes.steps_per_epoch
 
-    def batch(self, step: int) -> Batch:
+    def batch(self, step: int, part: Part) -> Batch:
         """Pixels, then the fields of `Objects`."""
-        crops = self._cropper.draw(np.random.default_rng((self._seed, step)))
-        return torch.from_numpy(np.stack([crop.pixels for crop in crops])), *pad_objects(crops)
+        pixels, objects = stack_scenes(self._scenes.draw(self._seed, step, part))
+        return pixels, *objects
 
-    def losses(self, network: nn.Module, images: Tensor, targets: Batch) -> dict[str, Tensor]:
+    def phases(self, network: Network) -> Sequence[Phase]:
         assert isinstance(network, RFCN)
-        objects, settings = Objects(*targets), self._recipe.loss
-        maps = network.shared_maps(images)
-        return {
-            **proposal_losses(maps.anchor_scores, objects, maps.image_size, settings),
-            **region_losses(network, maps, objects, settings),
-        }
+        plan = phases.joint if self._recipe.training == "joint" else phases.alternating
+        return plan(network, self._recipe.loss)
 
     def calibrated(self, evaluation: Evaluation) -> Card:
         """Each class gets the threshold that maximised its F1; one never found gets the others' median."""
@@ -59,18 +50,3 @@ class DetectionTask:
         return replace(
             self.card, thresholds=tuple(round(usual if value is None else value, 4) for value in best)
         )
-
-
-def pad_objects(crops: Sequence[Crop]) -> Objects:
-    slots = (len(crops), max(1, *(len(crop.labels) for crop in crops)))
-    boxes, labels = np.zeros((*slots, 4), np.float32), np.zeros(slots, np.int64)
-    wanted, ignored = np.zeros(slots, bool), np.zeros(slots, bool)
-    for row, crop in enumerate(crops):
-        used = row, slice(len(crop.labels))
-        boxes[used], labels[used], wanted[used], ignored[used] = (
-            crop.boxes,
-            crop.labels,
-            ~crop.ignored,
-            crop.ignored,
-        )
-    return Objects(*map(torch.from_numpy, (boxes, labels, wanted, ignored)))

@@ -1,42 +1,12 @@
-"""DenseNet: Huang, Liu, van der Maaten and Weinberger, "Densely Connected Convolutional Networks"."""
+"""A whole DenseNet: the stem, the blocks and the transitions between them."""
 
 from collections import OrderedDict
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from gridsight.networks.backbone import Backbone, Classifier, average_pooled
-
-
-class Composite(nn.Sequential):
-    """The paper's composite function: batch norm, ReLU, convolution."""
-
-    def __init__(self, inputs: int, outputs: int, kernel: int, dilation: int = 1) -> None:
-        padding = dilation * (kernel // 2)
-        conv = nn.Conv2d(inputs, outputs, kernel, padding=padding, dilation=dilation, bias=False)
-        super().__init__(OrderedDict(norm=nn.BatchNorm2d(inputs), relu=nn.ReLU(inplace=True), conv=conv))
-
-
-class DenseBlock(nn.Module):
-    """Every layer reads all the maps before it and adds `growth` of its own."""
-
-    def __init__(self, inputs: int, layers: int, growth: int, *, bottleneck: bool, dilation: int) -> None:
-        super().__init__()
-        self.width = inputs + layers * growth
-        self.layers = nn.ModuleList(
-            nn.Sequential(Composite(channels, 4 * growth, 1), Composite(4 * growth, growth, 3, dilation))
-            if bottleneck
-            else nn.Sequential(Composite(channels, growth, 3, dilation))
-            for channels in range(inputs, self.width, growth)
-        )
-
-    def forward(self, maps: Tensor) -> Tensor:
-        """(N, inputs, H, W) to (N, width, H, W)."""
-        features = [maps]
-        for layer in self.layers:
-            features.append(layer(torch.cat(features, dim=1)))
-        return torch.cat(features, dim=1)
+from gridsight.networks.densenet.block import Composite, DenseBlock, Transition
 
 
 @dataclass(frozen=True)
@@ -48,6 +18,9 @@ class DenseNet:
     compression: float = 0.5
     small_images: bool = False
     """The CIFAR and SVHN form, whose stem is one convolution that keeps the resolution."""
+    dropout: float = 0
+    """After every convolution but the first."""
+    fused: bool = True
 
     def backbone(self, *, dilated: bool = False) -> Backbone:
         """The stem, then a stage per dense block, each with the transition that leads into it."""
@@ -58,13 +31,21 @@ class DenseNet:
             dilation = 2 if dilated and last else 1
             parts: OrderedDict[str, nn.Module] = OrderedDict()
             if position > 0:
-                compressed = int(channels * self.compression)
-                parts["transition"] = Composite(channels, compressed, 1)
-                channels = compressed
+                compressed = max(1, int(channels * self.compression))
                 if dilation == 1:
-                    parts["pool"] = nn.AvgPool2d(2)
-                    stride *= 2
-            block = DenseBlock(channels, layers, self.growth, bottleneck=self.bottleneck, dilation=dilation)
+                    parts["transition"], stride = Transition(channels, compressed, self.dropout), 2 * stride
+                else:
+                    parts["transition"] = Composite(channels, compressed, 1, self.dropout)
+                channels = compressed
+            block = DenseBlock(
+                channels,
+                layers,
+                self.growth,
+                bottleneck=self.bottleneck,
+                dropout=self.dropout,
+                dilation=dilation,
+                fused=self.fused,
+            )
             parts["block"], channels = block, block.width
             if last:
                 parts.update(norm=nn.BatchNorm2d(channels), relu=nn.ReLU(inplace=True))

@@ -1,15 +1,25 @@
 import pytest
+from msgspec.structs import replace
 
 from gridsight import GridsightError
 from gridsight.artifacts.locating import locate
 from gridsight.data import training_data
-from gridsight.training.choosing import choose_recipe
+from gridsight.training.recipes import papers
+from gridsight.training.recipes.choosing import choose_recipe, read_wishes
+from gridsight.training.recipes.situation import Situation
 
 
 @pytest.fixture
 def choose(scenes):
     data, start = training_data(scenes, seed=0), locate("resnet18").card
-    return lambda source="fast", start=start, **changes: choose_recipe(source, changes, data, start)
+    return lambda source="fast", start=start, **changes: choose_recipe(
+        read_wishes(str(source), changes), Situation(data, "rfcn_resnet18", start)
+    )
+
+
+def test_a_file_may_change_any_recipe(choose, tmp_path):
+    (tmp_path / "mine.toml").write_text('base = "paper"\ntraining = "joint"\n')
+    assert choose(tmp_path / "mine.toml") == replace(papers.VOC, training="joint")
 
 
 def test_settings_win_over_a_file_which_wins_over_the_recipe(choose, tmp_path):
@@ -21,7 +31,7 @@ def test_settings_win_over_a_file_which_wins_over_the_recipe(choose, tmp_path):
 
 def test_nothing_is_frozen_from_scratch(choose):
     recipe = choose(start=None)
-    assert (recipe.frozen_stages, recipe.frozen_norm) == (0, False)
+    assert (recipe.frozen_stages, recipe.frozen_norm) == (0, "none")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,119 @@
+"""The dense block's four passes over its maps, each one loop where PyTorch would need several.
+
+Maps are (rows, channels) arrays with a row per pixel. NumPy has no bfloat16, so that arrives as uint16.
+Arithmetic is in float32, or in float64 for float64 maps. Sums are gathered in `partial`, (chunks, 2,
+channels) zeros, with a fixed share of the rows in each chunk, so that threads never change a result.
+"""
+
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_BITS = ir.IntType(32)
+
+# On Linux, Numba's threads are PyTorch's own OpenMP pool. Elsewhere, two runtimes would fight over the cores.
+_PARALLEL = sys.platform == "linux"
+_one_caller = threading.Lock()
+_kernel = numba.njit(parallel=_PARALLEL, cache=True, nogil=True, fastmath={"contract"})
+
+
+@contextmanager
+def on_torchs_threads() -> Iterator[None]:
+    """One caller at a time: where the system has no OpenMP, Numba's own pool aborts on a second."""
+    with _one_caller:
+        if _PARALLEL:
+            threads = torch.get_num_threads()
+            numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+            torch.set_num_threads(threads)  # Numba resets the shared pool's size when it first starts.
+        yield
+
+
+@intrinsic
+def _widen(_: Any, stored: Any) -> Any:
+    """A stored value as a number. A bfloat16 is the upper half of a float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if stored != numba.uint16:
+            return arguments[0]
+        return builder.bitcast(builder.shl(builder.zext(arguments[0], _BITS), _BITS(16)), ir.FloatType())
+
+    return (numba.float32 if stored == numba.uint16 else stored)(stored), emit
+
+
+@intrinsic
+def _narrow(_: Any, number: Any, like: Any) -> Any:
+    """A number as the array `like` stores it, rounded to the nearest and ties to even."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if like.dtype != numba.uint16:
+            return arguments[0]
+        bits = builder.bitcast(arguments[0], _BITS)
+        odd = builder.and_(builder.lshr(bits, _BITS(16)), _BITS(1))
+        return builder.trunc(
+            builder.lshr(builder.add(builder.add(bits, _BITS(0x7FFF)), odd), _BITS(16)), ir.IntType(16)
+        )
+
+    return like.dtype(numba.float32 if like.dtype == numba.uint16 else like.dtype, like), emit
+
+
+@_kernel
+def sum_powers(maps: Array, origin: Array, partial: Array) -> None:
+    """Sums of each channel's distance from `origin`, and of its square."""
+    for chunk in numba.prange(len(partial)):
+        first, second = partial[chunk, 0], partial[chunk, 1]
+        for row in range(chunk * len(maps) // len(partial), (chunk + 1) * len(maps) // len(partial)):
+            values = maps[row]
+            for at in range(len(values)):
+                distance = _widen(values[at]) - origin[at]
+                first[at] += distance
+                second[at] += distance * distance
+
+
+@_kernel
+def activate(maps: Array, scale: Array, shift: Array, out: Array) -> None:
+    """`out` is ReLU(maps * scale + shift), for as many of the first channels as it has."""
+    for row in numba.prange(len(maps)):
+        values, results = maps[row], out[row]
+        for at in range(len(results)):
+            number = _widen(values[at]) * scale[at] + shift[at]
+            results[at] = _narrow(np.float32(0) if number < 0 else number, out)
+
+
+@_kernel
+def gather_gradient(
+    incoming: Array, maps: Array, scale: Array, shift: Array, mean: Array, total: Array, partial: Array
+) -> None:
+    """Take `incoming` back through `activate` and add it to `total`.
+
+    Sums what passed the ReLU, alone and times the maps' distance from `mean`.
+    """
+    for chunk in numba.prange(len(partial)):
+        first, second = partial[chunk, 0], partial[chunk, 1]
+        for row in range(chunk * len(maps) // len(partial), (chunk + 1) * len(maps) // len(partial)):
+            arriving, values, totals = incoming[row], maps[row], total[row]
+            for at in range(len(arriving)):
+                value, gradient = _widen(values[at]), _widen(arriving[at])
+                passed = gradient if value * scale[at] + shift[at] > 0 else np.float32(0)
+                first[at] += passed
+                second[at] += passed * (value - mean[at])
+                totals[at] = _narrow(_widen(totals[at]) + passed * scale[at], total)
+
+
+@_kernel
+def add_linear(total: Array, maps: Array, start: int, slope: Array, offset: Array, out: Array) -> None:
+    """`out` is total + maps * slope + offset, for its own number of channels from `start`."""
+    for row in numba.prange(len(maps)):
+        totals, values, results = total[row, start:], maps[row, start:], out[row]
+        for at in range(len(results)):
+            results[at] = _narrow(_widen(totals[at]) + _widen(values[at]) * slope[at] + offset[at], out)

@@ -1,0 +1,1 @@
+"""The classification task: random square crops, and cross-entropy."""

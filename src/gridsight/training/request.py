@@ -1,0 +1,48 @@
+"""What the user asked `train` for, as plain data that can be handed to another process."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gridsight.core.choices import Precision, require_choice
+from gridsight.core.errors import GridsightError
+from gridsight.data import TrainingData
+from gridsight.training.recipes.choosing import Wishes
+from gridsight.training.storage.records import Stopped
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    data: str
+    images: str | None
+    model: str | None
+    weights: str | None
+    recipe: str
+    settings: dict[str, Any]
+    minutes: float | None
+    seed: int
+    out: str | None
+    resume: bool
+    device: str
+    precision: Precision
+
+    def __post_init__(self) -> None:
+        require_choice(self.precision, Precision)
+        if self.minutes is not None and "epochs" in self.settings:
+            raise GridsightError("give minutes or epochs, not both")
+        if self.minutes is not None and not 0 < self.minutes < math.inf:
+            raise GridsightError(f"minutes {self.minutes}: must be above 0")
+        if not 0 <= self.seed < 2**63:
+            raise GridsightError(f"seed {self.seed}: must be from 0 to 2^63 - 1")
+
+
+class Job(NamedTuple):
+    """A request whose folder is taken and whose data is checked."""
+
+    request: Request
+    wishes: Wishes
+    data: TrainingData
+    identity: dict[str, Any]
+    folder: Path
+    stopped: Stopped | None

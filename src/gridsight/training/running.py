@@ -1,0 +1,95 @@
+"""From a job to a finished run: its start or its checkpoint, the session, and the files that end it."""
+
+import logging
+from contextlib import nullcontext
+
+from msgspec.structs import replace
+
+from gridsight.artifacts.export import Trace
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware, threads_within_quota
+from gridsight.artifacts.model_file import MODEL_FILE
+from gridsight.artifacts.published import seconds_spent_downloading
+from gridsight.core.progress import no_progress, progress_bar
+from gridsight.training import warming
+from gridsight.training.recipes.choosing import choose_recipe, resumed_recipe
+from gridsight.training.recipes.situation import Situation
+from gridsight.training.request import Job
+from gridsight.training.session import Session
+from gridsight.training.setup import make_card
+from gridsight.training.start import choose_start, default_weights
+from gridsight.training.storage.records import Finished, Standing, Stopped
+from gridsight.training.storage.run_folder import Run, finish
+from gridsight.training.team import Team
+
+log = logging.getLogger("gridsight")
+
+_START_AND_EXIT_SECONDS = 2.5
+
+
+def run(job: Job, team: Team, started: float, allowed: float) -> Run:
+    """Ends within `allowed` seconds of `started`, a `time.monotonic` reading less all downloading so far."""
+    request = job.request
+    hardware = Hardware.choose(
+        request.device, request.precision, rank=team.local_rank if team.size > 1 else None
+    )
+    if job.stopped:
+        recipe = resumed_recipe(job.stopped.recipe, job.stopped.card.task, job.wishes)
+        header, weights = replace(job.stopped, recipe=recipe), None
+    else:
+        header, weights = _beginning(job, hardware, team)
+    session = Session(job.data, header, weights, hardware, team, request.seed)
+    _announce(header, hardware, team)
+
+    end = started + seconds_spent_downloading() + allowed
+    warms = team.leads and warming.is_worth_warming(hardware.device.type, allowed)
+    trace = Trace(session.graph) if warms else None
+    reserve = _START_AND_EXIT_SECONDS + (trace.estimated_seconds_to_finish if trace else 0)
+    with (
+        threads_within_quota(),
+        progress_bar("Training") if team.leads else nullcontext(no_progress) as progress,
+    ):
+        session.run(job.folder, end, reserve, progress)
+    history, kept = header.standing.history, header.standing.kept
+    assert kept is not None
+    if team.leads:
+        record = Finished(
+            identity=job.identity,
+            sample_share=job.data.share,
+            recipe=header.recipe,
+            history=history,
+            validation=kept,
+        )
+        finish(job.folder, record)
+    if trace:
+        warming.warm_engine_cache(trace, job.folder / MODEL_FILE)
+    return Run(job.folder, kept)
+
+
+def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[Stopped, Graph | None]:
+    """A run at its first step, and its starting weights."""
+    request, data, weights = job.request, job.data, job.request.weights
+    if request.model is None and weights is None and job.wishes.base == "fast":
+        weights = team.from_leader(lambda: default_weights(data.dataset.task, hardware, request.minutes))
+    start = choose_start(data.dataset.task, request.model, weights)
+    recipe = choose_recipe(job.wishes, Situation(data, start.architecture, start.card))
+    card = make_card(data, start, recipe, request.seed)
+    header = Stopped(
+        identity=job.identity, sample_share=data.share, recipe=recipe, card=card, standing=Standing()
+    )
+    return header, start.weights
+
+
+def _announce(header: Stopped, hardware: Hardware, team: Team) -> None:
+    card, steps = header.card, header.standing.steps
+    log.info(
+        "%s %s from %s at a short side of %d pixels, on %s%s",
+        "Resuming" if steps else "Training",
+        card.architecture,
+        f"step {steps}" if steps else card.provenance.weights or "scratch",
+        card.resize.short_side,
+        f"{team.size} devices: " * (team.size > 1),
+        hardware,
+    )
+    if header.recipe.learn_from_val:
+        log.warning("val is trained on too, so its scores will flatter")

@@ -1,0 +1,127 @@
+"""The folder that a run writes to, and what `train` returns about it."""
+
+import contextlib
+import itertools
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from gridsight.artifacts.model_file import MODEL_FILE, safetensors_metadata
+from gridsight.core.card import decode_versioned
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import remove_scratch, replacing
+from gridsight.inference.evaluation import Evaluation
+from gridsight.training.storage.records import Finished, Stopped
+
+RECORD_FILE = "run.json"
+CHECKPOINT_FILE = "checkpoint.safetensors"
+CHECKPOINT_KEY = "gridsight.checkpoint"
+_LOCK_FILE = ".lock"
+_CONTENTS = {MODEL_FILE: "a model", CHECKPOINT_FILE: "a stopped run", RECORD_FILE: f"a {RECORD_FILE}"}
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    validation: Evaluation
+    """The scores of the model that was kept."""
+
+    @property
+    def model_path(self) -> Path:
+        return self.folder / MODEL_FILE
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return self.validation.metrics
+
+
+def default_folders(data: Path) -> Iterator[Path]:
+    """`runs/NAME`, `runs/NAME-2` and so on: here or, if this folder is in the dataset, beside that."""
+    dataset = data.resolve() if data.is_dir() else data.resolve().parent
+    return numbered_folders(dataset.name, dataset.parent if Path.cwd().is_relative_to(dataset) else Path())
+
+
+def numbered_folders(name: str, parent: Path) -> Iterator[Path]:
+    return (parent / "runs" / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
+
+
+def first_new(folders: Iterator[Path]) -> Path:
+    """Make the first of `folders` that no other run has taken."""
+    while True:
+        create_folder((folder := next(folders)).parent)
+        with contextlib.suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+
+
+def last_used(folders: Iterator[Path]) -> Path | None:
+    """Of `folders`, the one that was written to last."""
+    first = next(folders)
+    numbered = first.parent.iterdir() if first.parent.is_dir() else ()
+    ours = [path for path in numbered if path == first or path.name.removeprefix(f"{first.name}-").isdigit()]
+    return max(
+        (path for path in ours if path.name.startswith(first.name)), key=os.path.getmtime, default=None
+    )
+
+
+def create_folder(folder: Path) -> None:
+    """Find out now, not after training, that the folder cannot be written."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise GridsightError(f"{folder}: cannot be written ({error.strerror})") from error
+
+
+@contextlib.contextmanager
+def occupying(folder: Path) -> Iterator[None]:
+    """Keep other processes out. The system drops the lock when this one ends, however it ends."""
+    from filelock import FileLock, Timeout
+
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    create_folder(folder)
+    try:
+        lock = FileLock(folder / _LOCK_FILE).acquire(blocking=False)
+    except Timeout:
+        raise GridsightError(f"{folder}: another process is training there; choose another --out") from None
+    with lock:
+        remove_scratch(folder)
+        try:
+            yield
+        finally:
+            # While there is a run to resume, two takers must never lock two different files.
+            if not (folder / CHECKPOINT_FILE).exists():
+                with contextlib.suppress(OSError):
+                    (folder / _LOCK_FILE).unlink()
+            remove_if_empty(*made)
+
+
+def remove_if_empty(*folders: Path) -> None:
+    """A run that wrote nothing leaves nothing."""
+    with contextlib.suppress(OSError):
+        for folder in folders:
+            folder.rmdir()
+
+
+def earlier_run(folder: Path, *, resume: bool) -> Stopped | Finished | None:
+    """What there is to resume in `folder`. Anything else that a run would overwrite is refused."""
+    if resume and (record := folder / RECORD_FILE).is_file():
+        return decode_versioned(record.read_bytes(), Finished, record, "record of the run")
+    if resume and (checkpoint := folder / CHECKPOINT_FILE).is_file():
+        header = safetensors_metadata(checkpoint).get(CHECKPOINT_KEY, "")
+        return decode_versioned(header, Stopped, checkpoint, "record of the run")
+    for name, content in _CONTENTS.items():
+        if (folder / name).exists():
+            first = "add --resume to go on with it, or " if (folder / CHECKPOINT_FILE).exists() else ""
+            raise GridsightError(f"{folder}: already holds {content}; {first}choose another --out")
+    return None
+
+
+def finish(folder: Path, record: Finished) -> None:
+    with replacing(folder / RECORD_FILE, durable=True) as scratch:
+        scratch.write_bytes(msgspec.json.format(msgspec.json.encode(record)))
+    (folder / CHECKPOINT_FILE).unlink(missing_ok=True)

@@ -25,6 +25,15 @@ def timed(*arguments: object) -> tuple[float, list]:
     return seconds, [json.loads(line) for line in result.stdout.splitlines()]
 
 
+def train_and_score(
+    data: object, out: Path, *options: object, split: str | None = None
+) -> tuple[float, dict]:
+    """The seconds that `train` took, and the metrics that `eval` then gave."""
+    seconds, _ = timed(*GRIDSIGHT, "train", data, "--out", out, "--json", *options)
+    _, (evaluation,) = timed(*GRIDSIGHT, "eval", out, data, "--json", *(("--split", split) if split else ()))
+    return seconds, evaluation["metrics"]
+
+
 def row(*cells: object) -> None:
     """One line of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)

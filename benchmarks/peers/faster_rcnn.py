@@ -27,6 +27,7 @@ from gridsight.metrics.detection import score_detection
 from gridsight.metrics.scores import Found, Truth
 from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.detection.sizing import choose_resize
+from gridsight.training.recipes import fast
 
 
 class Lowered(torch.nn.Module):
@@ -105,7 +106,7 @@ def main():
     torch.manual_seed(0)
     data, hardware = training_data(arguments.data, seed=0), Hardware.choose()
     classes = len(data.dataset.classes)
-    model = build(classes, choose_resize(data.train, None), hardware)
+    model = build(classes, choose_resize(data.train, fast.DETECTOR), hardware)
     with keeping_freed_memory():
         steps = train(model, data.train, arguments.rate, arguments.minutes, hardware.device)
     print(json.dumps({"steps": steps, **score(model, data.val, classes, hardware.device)}))

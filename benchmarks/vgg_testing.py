@@ -1,0 +1,61 @@
+"""The VGG paper's Tables 3 to 6 on `photos`: VGG-16 under each view and scale, and a fusion of models.
+
+    python benchmarks/vgg_testing.py [--few 100]
+
+Several scales, `dense+multi-crop` and `--ensemble` all average probabilities, so each view is run once at
+each scale, and the other rows are means of those. Rows with crops use only the first `--few` photos.
+"""
+
+import argparse
+import functools
+
+import numpy as np
+from harness import DATA, row
+
+import gridsight
+from gridsight.data import read_dataset
+from gridsight.inference.answers import probabilities
+from gridsight.inference.running import run_network
+from gridsight.inference.views import Views
+
+SCALES = (256, 384, 512)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--few", type=int, default=100)
+    few = parser.parse_args().few
+    dataset, load = read_dataset(DATA / "photos"), functools.cache(gridsight.load)
+    paths, known = list(dataset.splits["all"].paths), load("vgg16").card.class_indices()
+    truth = np.array([known[dataset.classes[label]] for label in dataset.splits["all"].labels])
+
+    @functools.cache
+    def scores(name: str, views: str, scale: int) -> np.ndarray:
+        model, some = load(name), paths[:few] if "crop" in views else paths
+        ran = run_network(model.card, model.engine, some, Views(views, (scale,)))
+        return np.stack([probabilities(one.viewed, one.outputs) for one in ran])
+
+    def report(names: str, views: str, scales: tuple[int, ...], count: int = len(paths)) -> None:
+        parts = [
+            (name, view, scale) for name in names.split("+") for view in views.split("+") for scale in scales
+        ]
+        mean = np.mean([scores(*part)[:count] for part in parts], axis=0)
+        right = mean[np.arange(count), truth[:count]]
+        ranks = (mean > right[:, None]).sum(axis=1)
+        errors = (f"{100 * (ranks >= top).mean():.1f}" for top in (1, 5))
+        row(names, views, ",".join(map(str, scales)), count, *errors)
+
+    row("models", "views", "scales", "photos", "top-1 error, %", "top-5 error, %")
+    report("vgg16", "center", SCALES[:1])
+    for scales in (*zip(SCALES), SCALES):
+        report("vgg16", "dense", scales)
+    for names in ("densenet121", "resnet50", "vgg16+densenet121", "vgg16+densenet121+resnet50"):
+        report(names, "dense", SCALES[:1])
+    for views in ("center", "ten-crop"):
+        report("vgg16", views, SCALES[:1], few)
+    for views in ("dense", "multi-crop", "dense+multi-crop"):
+        report("vgg16", views, SCALES, few)
+
+
+if __name__ == "__main__":
+    main()

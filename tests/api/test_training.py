@@ -11,11 +11,12 @@ from safetensors.torch import load_file
 from torch.nn import functional as F
 
 import gridsight
-from gridsight.artifacts.export_cache import export_path
+from gridsight.artifacts.export_cache import export_slot
 from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.published import weights_file
 from gridsight.core.card import Category
+from gridsight.inference.cache import find
 from gridsight.training.recipes import fast
 from gridsight.training.setup import make_graph
 from gridsight.training.start import choose_start, default_weights
@@ -44,7 +45,7 @@ def test_the_best_model_is_kept_with_its_thresholds_and_a_warm_cache(detector):
     assert stored.card.provenance.validation["ap"] == max(entry["ap"] for entry in history)
     best = [scores["best_threshold"] for scores in detector.validation.per_class.values()]
     assert stored.card.thresholds == pytest.approx(best, abs=1e-4)
-    assert export_path(stored).is_file()
+    assert find(export_slot(stored))
 
 
 @pytest.mark.usefixtures("unwarmed")

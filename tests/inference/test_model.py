@@ -92,9 +92,10 @@ def test_the_cache_follows_content_and_mends_itself(classifier, colours, tmp_pat
     copy = shutil.copy(classifier.model_path, tmp_path / "copy.safetensors")
     entry = cache_entry(locate(copy))
     assert entry == cache_entry(locate(classifier.folder))
-    for compiled in entry.glob("*.openvino"):
-        compiled.unlink()
-        compiled.write_bytes(b"damaged")
+    for derived in entry.iterdir():
+        content = derived.read_bytes()
+        derived.unlink()
+        derived.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
     assert gridsight.load(copy).predict(colours / "green" / "0.png").labels[0] == "green"
     copy.write_bytes(copy.read_bytes()[:-4] + b"\1\2\3\4")
     assert cache_entry(locate(copy)) != entry

@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from gridsight.artifacts.model_file import StoredModel
-from gridsight.core.errors import GridsightError
-from gridsight.inference.cache import entry_for, make_room
+from gridsight.inference.cache import entry_for, find, store
 
 log = logging.getLogger("gridsight")
 
@@ -17,25 +16,20 @@ def cache_entry(stored: StoredModel) -> Path:
     return entry_for(stored.path, msgspec.json.encode(stored.card), _graph_code())
 
 
-def export_path(stored: StoredModel) -> Path:
-    """Where the model's ONNX form is, or will be."""
-    return stored.path if stored.is_export else cache_entry(stored) / "model.onnx"
+def export_slot(stored: StoredModel) -> Path:
+    return cache_entry(stored) / "model.onnx"
 
 
 def cached_export(stored: StoredModel) -> Path:
-    path = export_path(stored)
-    if not path.is_file():
-        log.info("Converting %s for the fast engine; this happens once", stored.name)
-        from gridsight.artifacts.export import export
-        from gridsight.artifacts.weights import load_graph
+    """The model's ONNX form."""
+    if found := stored.path if stored.is_export else find(export_slot(stored)):
+        return found
+    from gridsight.artifacts.export import export
+    from gridsight.artifacts.weights import load_graph
 
-        graph = load_graph(stored)
-        make_room()
-        try:
-            export(graph, path)
-        except GridsightError as error:
-            raise GridsightError(f"{error}; set GRIDSIGHT_CACHE to a writable folder") from error
-    return path
+    graph = load_graph(stored)
+    log.info("Converting %s for the fast engine; this happens once", stored.name)
+    return store(export_slot(stored), functools.partial(export, graph))
 
 
 @functools.cache

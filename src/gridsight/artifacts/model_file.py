@@ -1,5 +1,6 @@
 """Reading the card of a model file or an export, which needs no torch."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
+from gridsight.inference.cache import entry_for, find, optional, store
 
 MODEL_FILE = "model.safetensors"
 EXPORT_SUFFIX = ".onnx"
@@ -41,6 +43,13 @@ def safetensors_metadata(path: Path) -> dict[str, str]:
 
 
 def read_export(path: Path) -> StoredModel:
+    """The metadata comes after the weights, and parsing those is slow, so the cache keeps a copy."""
+    try:
+        slot = entry_for(path) / "metadata.json"
+    except OSError as error:
+        raise GridsightError(f"{path}: {error.strerror}") from error
+    if copy := find(slot):
+        return StoredModel(path, Card.from_metadata(json.loads(copy.read_text()), path), path.name)
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -48,6 +57,8 @@ def read_export(path: Path) -> StoredModel:
         entries = onnx.load(path, format="protobuf", load_external_data=False).metadata_props
     except (DecodeError, OSError) as error:
         raise GridsightError(f"{path}: is not an ONNX file, or is damaged") from error
-    return StoredModel(
-        path, Card.from_metadata({entry.key: entry.value for entry in entries}, path), path.name
-    )
+    metadata = {entry.key: str(entry.value) for entry in entries}
+    card = Card.from_metadata(metadata, path)
+    with optional():
+        store(slot, lambda scratch: scratch.write_text(json.dumps(metadata)))
+    return StoredModel(path, card, path.name)

@@ -54,3 +54,11 @@ def main() -> None:
     except GridsightError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except ModuleNotFoundError as error:
+        if error.name not in ("torch", "onnx_ir", "huggingface_hub"):
+            raise
+        print(
+            f"error: {error.name} is not installed; without it, gridsight only runs .onnx exports",
+            file=sys.stderr,
+        )
+        sys.exit(2)

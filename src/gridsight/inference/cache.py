@@ -1,16 +1,27 @@
-"""The per-user folder of exports and compiled models, filed under the content that they were made from."""
+"""The per-user folder of exports and compiled models, filed under the content that they were made from.
 
+Each file's name ends in its own SHA-256, so a damaged one is found before any runtime reads it.
+"""
+
+import atexit
 import hashlib
+import logging
 import os
 import shutil
+import tempfile
 import time
+import uuid
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import cache_folder, replacing
 
+log = logging.getLogger("gridsight")
+
 _MOST_BYTES = 4 << 30
+_MOST_DIGESTS = 1000
 _SETTLED_NANOSECONDS = 2_000_000_000
 """The coarsest file clock's tick. A file changed within it could change again and keep its timestamps."""
 
@@ -23,8 +34,34 @@ def entry_for(file: Path, *other_inputs: bytes) -> Path:
     return entry
 
 
+def find(slot: Path) -> Path | None:
+    """The file that `store` put in `slot`, a plain name in an entry, if it is still whole."""
+    for folder in (slot.parent, *(spare / slot.parent.name for spare in _spares)):
+        with optional():
+            for file in folder.glob(f"{slot.stem}.*{slot.suffix}"):
+                if file.suffixes[0] == f".{content_digest(file)}":
+                    return file
+                file.unlink()
+    return None
+
+
+def store(slot: Path, write: Callable[[Path], object]) -> Path:
+    """Have `write` make the file for `slot`. Where the cache is read-only, it lasts as long as this process."""
+    make_room()
+    folder = slot.parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        folder = _spare_folder() / folder.name
+    made = folder / f"{uuid.uuid4().hex}{slot.suffix}"
+    with replacing(made) as scratch:
+        write(scratch)
+    return made.replace(folder / f"{slot.stem}.{content_digest(made)}{slot.suffix}")
+
+
 def optional() -> AbstractContextManager[None]:
-    """For a write that only saves time later: on a read-only home, the work goes on without it."""
+    """For work that only saves time later: if it fails, the rest goes on without it."""
     return suppress(GridsightError, OSError)
 
 
@@ -32,11 +69,13 @@ def make_room() -> None:
     """Remove the entries that were used longest ago, until the rest are about the cache's limit."""
     with optional():
         total = 0
-        for entry in sorted((cache_folder() / "engines").iterdir(), key=os.path.getmtime, reverse=True):
+        for entry in _newest_first("engines"):
             if total > _MOST_BYTES:
                 shutil.rmtree(entry, ignore_errors=True)
             else:
                 total += sum(file.stat().st_size for file in entry.iterdir())
+        for note in _newest_first("digests")[_MOST_DIGESTS:]:
+            note.unlink()
 
 
 def digest(*parts: bytes) -> str:
@@ -48,8 +87,9 @@ def content_digest(file: Path) -> str:
     status = file.stat()
     identity = (file.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     note = cache_folder() / "digests" / digest(repr(identity).encode())
-    if note.is_file():
-        return note.read_text()
+    with suppress(OSError, ValueError):
+        if len(noted := bytes.fromhex(note.read_text())) == hashlib.sha256().digest_size:
+            return noted.hex()
     settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_NANOSECONDS
     with file.open("rb") as stream:
         content = hashlib.file_digest(stream, "sha256").hexdigest()
@@ -57,3 +97,20 @@ def content_digest(file: Path) -> str:
         with optional(), replacing(note) as scratch:
             scratch.write_text(content)
     return content
+
+
+def _newest_first(kind: str) -> list[Path]:
+    return sorted((cache_folder() / kind).iterdir(), key=os.path.getmtime, reverse=True)
+
+
+_spares: list[Path] = []
+
+
+def _spare_folder() -> Path:
+    if not _spares:
+        log.info(
+            "%s cannot be written; set GRIDSIGHT_CACHE to a folder that can, to start faster", cache_folder()
+        )
+        _spares.append(Path(tempfile.mkdtemp(prefix="gridsight-")))
+        atexit.register(shutil.rmtree, _spares[0], ignore_errors=True)
+    return _spares[0]

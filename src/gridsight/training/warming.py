@@ -4,10 +4,11 @@ import logging
 from pathlib import Path
 
 from gridsight.artifacts.export import Trace
-from gridsight.artifacts.export_cache import cache_entry, export_path
+from gridsight.artifacts.export_cache import cache_entry, export_slot
 from gridsight.artifacts.model_file import read_model_file
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.errors import GridsightError
+from gridsight.inference.cache import store
 
 log = logging.getLogger("gridsight")
 
@@ -24,7 +25,7 @@ def warm_engine_cache(trace: Trace, model_path: Path) -> None:
 
     stored = read_model_file(model_path)
     try:
-        trace.save(load_graph(stored), export_path(stored))
-        OpenVinoEngine(export_path(stored), stored.card, "auto", cache_entry(stored)).warm()
+        export = store(export_slot(stored), lambda path: trace.save(load_graph(stored), path))
+        OpenVinoEngine(export, stored.card, "auto", cache_entry(stored)).warm()
     except GridsightError as error:
         log.warning("The model is saved, but its conversion for the fast engine is not: %s", error)

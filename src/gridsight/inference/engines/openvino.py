@@ -14,11 +14,10 @@ from gridsight.core.arrays import Pixels
 from gridsight.core.card import Card
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import replacing
 from gridsight.core.resizing import CentreCrop
 from gridsight.core.telemetry import import_openvino
 from gridsight.core.threads import cpu_quota
-from gridsight.inference.cache import digest, make_room, optional
+from gridsight.inference.cache import digest, find, optional, store
 from gridsight.inference.engines import Outputs
 
 ov = import_openvino()
@@ -84,9 +83,9 @@ class OpenVinoEngine:
             config["INFERENCE_PRECISION_HINT"] = "f32"
         # A home folder can be shared by machines with different processors.
         target = (ov.__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), self._precision, shape)
-        blob = self._cache / f"{digest(repr(target).encode())}.openvino"
-        if blob.is_file():
-            with contextlib.suppress(RuntimeError):  # A damaged one is made again below.
+        slot = self._cache / f"{digest(repr(target).encode())}.openvino"
+        if blob := find(slot):
+            with contextlib.suppress(RuntimeError):  # One that this processor refuses is made again below.
                 return core.import_model(ov.tensor_from_file(str(blob)), "CPU", config)
         try:
             model = core.read_model(self._export)
@@ -95,9 +94,8 @@ class OpenVinoEngine:
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
             raise GridsightError(f"{self._export}: OpenVINO cannot run it ({cause})") from error
-        make_room()
-        with optional(), replacing(blob) as scratch:
-            scratch.write_bytes(compiled.export_model().getbuffer())
+        with optional():
+            store(slot, lambda path: path.write_bytes(compiled.export_model().getbuffer()))
         return compiled
 
 

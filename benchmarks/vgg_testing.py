@@ -33,7 +33,7 @@ def main() -> None:
     def scores(name: str, views: str, scale: int) -> np.ndarray:
         model, some = load(name), paths[:few] if "crop" in views else paths
         ran = run_network(model.card, model.engine, some, Views(views, (scale,)))
-        return np.stack([probabilities(one.viewed, one.outputs) for one in ran])
+        return np.stack([probabilities(one.viewed, one.outputs, model.card) for one in ran])
 
     def report(names: str, views: str, scales: tuple[int, ...], count: int = len(paths)) -> None:
         parts = [

@@ -5,11 +5,9 @@ import pytest
 
 from gridsight import GridsightError
 from gridsight.core.card import Card, Category
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 
-CARD = Card(
-    architecture="resnet18", classes=(Category("cat", "n1"), Category("개")), resize=CentreCrop(224, 256)
-)
+CARD = Card(architecture="resnet18", classes=(Category("cat", "n1"), Category("개")), resize=Square(224, 256))
 
 
 def read(**changes):

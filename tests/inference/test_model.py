@@ -8,7 +8,7 @@ from PIL import Image
 import gridsight
 from gridsight.artifacts.export_cache import cache_entry
 from gridsight.artifacts.locating import locate
-from tests.helpers import COLOURS, write_colours
+from tests.helpers import COLOURS, python, write_colours
 
 
 @pytest.fixture(scope="module", params=["openvino", "torch", "onnxruntime"])
@@ -118,3 +118,23 @@ def test_one_detector_scores_alike_on_every_form_of_the_same_labels(shared, tmp_
     ]
     assert scores[0] > 0
     assert scores == pytest.approx([scores[0]] * 4, abs=0.005)
+
+
+INTERRUPTED = """
+import gc, signal, sys, gridsight
+models = [gridsight.load(sys.argv[1], engine="openvino") for _ in range(3)]
+for model in models:
+    model.predict(sys.argv[2])
+del model
+while models:
+    models.pop(0)
+    gc.collect()
+signal.raise_signal(signal.SIGINT)
+"""
+
+
+def test_ctrl_c_still_works_after_models_are_freed(classifier, colours):
+    assert (
+        "KeyboardInterrupt"
+        in python("-c", INTERRUPTED, classifier.folder, colours / "green" / "0.png").stderr
+    )

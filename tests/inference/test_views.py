@@ -13,13 +13,13 @@ from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.weights import load_graph, save_model
 from gridsight.core.card import Card, Category
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.inference.views import Views
 from gridsight.networks import build_for
 from tests.helpers import cli
 
 NOISE = Image.fromarray(np.random.default_rng(0).integers(256, size=(90, 150, 3), dtype=np.uint8))
-CARD = Card(architecture="vgg11_lrn", classes=tuple(map(Category, "abc")), resize=CentreCrop(64, 72))
+CARD = Card(architecture="vgg11_lrn", classes=tuple(map(Category, "abc")), resize=Square(64, 72))
 
 
 def saved(card, path, seed=0):
@@ -75,7 +75,7 @@ def test_every_protocol_on_every_engine(engine, vgg, expected):
 
 
 def test_the_papers_multi_crop_has_150_views():
-    card = replace(CARD, resize=CentreCrop(224, 256))
+    card = replace(CARD, resize=Square(224, 256))
     groups = Views("multi-crop", (256, 384, 512)).of(NOISE, card).groups
     assert [view.shape for group in groups for view in group] == [(224, 224, 3)] * 150
 
@@ -86,7 +86,7 @@ def test_dense_evaluation_of_a_sliver_is_bounded():
 
 
 def test_an_ensemble_averages_by_class_name(vgg, tmp_path):
-    card = Card(architecture="resnet_8_1", classes=tuple(map(Category, "cab")), resize=CentreCrop(32, 32))
+    card = Card(architecture="resnet_8_1", classes=tuple(map(Category, "cab")), resize=Square(32, 32))
     other = saved(card, tmp_path / "other.safetensors")
     alone = [by_class(gridsight.load(one, engine="torch").predict(NOISE)) for one in (vgg, other)]
     fused = gridsight.load(vgg, ensemble=[other], engine="torch")

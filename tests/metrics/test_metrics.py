@@ -40,7 +40,7 @@ def from_coco(document, detections):
 def test_top_k():
     ranked = np.array([[0, 1, 2, 3, 4], [1, 2, 3, 4, 0], [1, 2, 3, 4, 5], [1, 0, 2, 3, 4]])
     scores = score_classification(ranked, np.array([0, 0, 0, 1]), 6)
-    assert scores.overall == {"top1": 0.5, "top5": 0.75}
+    assert scores.overall == {"top1": 0.5, "top5": 0.75, "balanced": 2 / 3}
     assert scores.per_class[0] == {"images": 3, "top1": 1 / 3, "top5": 2 / 3}
     assert scores.per_class[2] == {"images": 0, "top1": None, "top5": None}
 

@@ -6,12 +6,12 @@ from torch.nn import functional as F
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.card import Card, Category, Normalisation
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.networks import build_for
 from gridsight.training.recipes import papers
 from gridsight.training.setup import make_graph
 
-A = Card(architecture="vgg11", classes=(Category("a"), Category("b")), resize=CentreCrop(32, 32))
+A = Card(architecture="vgg11", classes=(Category("a"), Category("b")), resize=Square(32, 32))
 
 
 def convolutions(network):
@@ -32,10 +32,10 @@ def test_a_seeds_its_first_four_convolutions_and_the_fully_connected_layers(deep
 
 
 def test_vgg_at_a_smaller_size_computes_what_it_would_on_enlarged_maps():
-    card = replace(A, resize=CentreCrop(96, 96))
+    card = replace(A, resize=Square(96, 96))
     trained = build_for(card).eval()
     start = Graph(trained, card)
-    smaller = make_graph(replace(A, resize=CentreCrop(64, 64)), start, papers.VGG).network.eval()
+    smaller = make_graph(replace(A, resize=Square(64, 64)), start, papers.VGG).network.eval()
     maps = torch.rand(2, 512, 2, 2)
     expected = trained.summary(F.adaptive_avg_pool2d(maps, 3))
     torch.testing.assert_close(smaller.summary(maps), expected, atol=1e-4, rtol=1e-4)

@@ -17,7 +17,7 @@ from gridsight.artifacts.weights import filled, first_difference
 from gridsight.core.card import METADATA_KEY, Card, Category
 from gridsight.core.errors import GridsightError
 from gridsight.core.names import PUBLISHED
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.networks import Classifier, build
 
 DETR = "facebook/detr-resnet-50"
@@ -59,7 +59,7 @@ def _recognise(theirs: dict[str, Tensor], path: Path) -> Graph:
             card = Card(
                 architecture=architecture,
                 classes=tuple(Category(str(index)) for index in range(classes)),
-                resize=CentreCrop(224, 256),
+                resize=Square(224, 256),
             )
             return Graph(filled(network, tensors), card).eval()
     raise GridsightError(

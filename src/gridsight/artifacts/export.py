@@ -15,7 +15,7 @@ from onnxscript import opset18 as op
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.files import replacing
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.networks.rfcn.nms import suppress  # noqa: F401  # Registers the operator.
 from gridsight.networks.vgg import STRIDE
 
@@ -36,7 +36,7 @@ class Trace:
         """Trace on the CPU. Images may have any size; a classifier takes any batch, and a detector one."""
         started = time.monotonic()
         resize = graph.card.resize
-        if isinstance(resize, CentreCrop):
+        if isinstance(resize, Square):
             # No operator of a classifier holds a size, so it is traced at one, which is several times faster.
             # That one is larger than a crop, so that fully connected layers are traced as convolutions.
             example, free_axes = (2, resize.size + STRIDE, resize.size, 3), None

@@ -15,7 +15,7 @@ from gridsight.artifacts.model_file import MODEL_FILE, StoredModel, read_model_f
 from gridsight.core.card import Card, Category, Normalisation, Provenance
 from gridsight.core.errors import GridsightError
 from gridsight.core.names import PUBLISHED
-from gridsight.core.resizing import CentreCrop, Interpolation
+from gridsight.core.resizing import Interpolation, Square
 from gridsight.core.telemetry import silent_hub
 from gridsight.inference.cache import content_digest
 
@@ -121,7 +121,7 @@ def _timm_card(repository: str, config_file: Path) -> Card:
     return Card(
         architecture=config.architecture,
         classes=classes,
-        resize=CentreCrop(size, int(size / wanted.crop_pct), wanted.interpolation),
+        resize=Square(size, int(size / wanted.crop_pct), wanted.interpolation),
         normalisation=Normalisation(wanted.mean, wanted.std),
         provenance=Provenance(weights=repository),
     )

@@ -114,6 +114,6 @@ def describe(prediction: "Prediction") -> str:
     else:
         parts = [
             f"{label} {score:.2f}"
-            for label, score in zip(prediction.labels[:3], prediction.scores, strict=False)
+            for label, score in zip(prediction.labels[prediction.shown], prediction.scores, strict=False)
         ]
     return ", ".join(parts) or "nothing"

@@ -12,6 +12,8 @@ _MOST_ROWS = 30
 _TITLES = {
     "top1": "top-1",
     "top5": "top-5",
+    "map": "AP",
+    "auc": "AUC",
     "ap": "COCO AP",
     "ap50": "AP50",
     "ap75": "AP75",
@@ -22,7 +24,8 @@ _TITLES = {
 
 def print_scores(evaluation: Evaluation) -> None:
     """A row per class or, where there are many, for the weakest; then the overall scores."""
-    metrics = evaluation.metrics
+    metrics = dict(evaluation.metrics)
+    balanced = metrics.pop("balanced", None)
     unit = "boxes" if evaluation.task == "detection" else "images"
     rows = list(evaluation.per_class.items())
     table = Table(box=box.SIMPLE, show_footer=True, show_edge=False)
@@ -39,3 +42,5 @@ def print_scores(evaluation: Evaluation) -> None:
         table.add_row(Text(printable(label)), f"{scores[unit]:,}", *values)
     print(f"Split {evaluation.split}, {evaluation.images:,} images")
     Console(highlight=False).print(table)
+    if balanced is not None:
+        print(f"Balanced accuracy, the mean of the classes' top-1: {balanced:.3f}")

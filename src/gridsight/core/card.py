@@ -17,7 +17,7 @@ from gridsight.core.architecture import (
     Settings,
 )
 from gridsight.core.errors import GridsightError
-from gridsight.core.resizing import CentreCrop, Resize
+from gridsight.core.resizing import Resize, Square
 
 FORMAT_VERSION = 1
 METADATA_KEY = "gridsight"
@@ -63,10 +63,12 @@ class Card(Settings, frozen=True, kw_only=True):
     detector: DetectorSettings | None = None
     classes: Annotated[tuple[Category, ...], Meta(min_length=1)]
     """In the order of the network's outputs."""
+    multi_label: bool = False
+    """Whether a classifier's scores are sigmoids, each class judged by itself, and not a softmax."""
     resize: Resize
     normalisation: Normalisation = Normalisation()
     thresholds: tuple[Fraction, ...] = ()
-    """A detector's lowest score worth reporting, for each class."""
+    """For each class, the lowest score that a detector or a multi-label classifier reports."""
     tile: Count | None = None
     """The short side of a detector's typical training image: the default tile for large images."""
     provenance: Provenance = Provenance()
@@ -75,10 +77,12 @@ class Card(Settings, frozen=True, kw_only=True):
         detects = self.task == "detection"
         if detects != (self.detector is not None):
             raise ValueError(f"detector settings do not fit the architecture {self.architecture}")
-        if detects == isinstance(self.resize, CentreCrop):
+        if detects == isinstance(self.resize, Square):
             raise ValueError(f"the kind of resize does not fit the architecture {self.architecture}")
-        if len(self.thresholds) != (len(self.classes) if detects else 0):
-            raise ValueError("a detector has one threshold per class, and a classifier has none")
+        if len(self.thresholds) != (len(self.classes) if detects or self.multi_label else 0):
+            raise ValueError(
+                "detectors and multi-label classifiers have a threshold per class, and others none"
+            )
         if len(set(self.names)) != len(self.classes):
             raise ValueError("class names are not unique")
 

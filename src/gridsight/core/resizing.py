@@ -13,7 +13,9 @@ from gridsight.core.images import Decoded, ImageSource, decode
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Interpolation: TypeAlias = Literal["bilinear", "bicubic"]
+Fit: TypeAlias = Literal["crop", "pad", "stretch"]
 
+PADDING_GREY = 114
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
 
 # Past this, scaling the whole image to keep only its centre would cost far more than the crop is worth.
@@ -27,12 +29,16 @@ class Prepared(NamedTuple):
     """Width and height of the upright original."""
 
 
-class CentreCrop(Settings, frozen=True, tag="centre_crop", tag_field="kind"):
-    """Scale the short side to `short_side`, then keep the central square of `size` pixels."""
+class Square(Settings, frozen=True, tag="square", tag_field="kind"):
+    """Scale the short side to `short_side`, then keep the central square of `size` pixels.
+
+    With a `fit` of `pad` or `stretch`, the image is first made square, so that none of it is cut off.
+    """
 
     size: Side
     short_side: Side
     interpolation: Interpolation = "bilinear"
+    fit: Fit = "crop"
 
     def __post_init__(self) -> None:
         if self.short_side < self.size:
@@ -42,9 +48,22 @@ class CentreCrop(Settings, frozen=True, tag="centre_crop", tag_field="kind"):
         decoded = decode(source, short_side=self.short_side)
         return Prepared(self.centre(decoded, self.short_side, (self.size, self.size)), decoded.size)
 
+    def fitted(self, decoded: Decoded, side: int) -> Decoded:
+        """The whole image in a square of `side` pixels; for `crop`, the image as it is."""
+        if self.fit == "crop":
+            return decoded
+        spans = decoded.size if self.fit == "stretch" else (max(decoded.size),) * 2
+        width, height = (
+            max(1, round(side * own / span)) for own, span in zip(decoded.size, spans, strict=True)
+        )
+        square = Image.new("RGB", (side, side), (PADDING_GREY,) * 3)
+        shrunk = decoded.image.resize((width, height), FILTERS[self.interpolation])
+        square.paste(shrunk, ((side - width) // 2, (side - height) // 2))
+        return Decoded(square, square.size)
+
     def centre(self, decoded: Decoded, short_side: int, most: tuple[int, int]) -> Pixels:
         """The middle of the image at that short side, no wider and no taller than `most`."""
-        image, size = decoded
+        image, size = self.fitted(decoded, short_side)
         # Rounded as torchvision and timm round, since published accuracies were measured on their pixels.
         width, height = (int(short_side * side / min(size)) for side in size)
         kept = min(width, most[0]), min(height, most[1])
@@ -86,4 +105,4 @@ class WholeImage(Settings, frozen=True, tag="whole_image", tag_field="kind"):
         return np.asarray(decoded.image.resize(self.input_size(decoded.size), Image.Resampling.BILINEAR))
 
 
-Resize: TypeAlias = CentreCrop | WholeImage
+Resize: TypeAlias = Square | WholeImage

@@ -36,13 +36,23 @@ class _Ranked:
 class Classification(_Ranked):
     """The most likely classes of an image."""
 
+    multi_label: bool = False
+    """Whether all of them are said to be there, and not only the first."""
+
+    @property
+    def shown(self) -> slice:
+        """The answers worth a line or a caption."""
+        return slice(None if self.multi_label else 3)
+
     def to_json(self) -> dict[str, Any]:
         rows = zip(self.labels.tolist(), self.indices.tolist(), self.scores.tolist(), strict=True)
         return {"top": [{"label": name, "index": at, "score": round(score, 6)} for name, at, score in rows]}
 
     def draw(self) -> Image.Image:
         """The upright image, captioned with its best classes."""
-        return drawing.captioned(decode(self.source).image, self.labels[:3].tolist(), self.scores[:3])
+        return drawing.captioned(
+            decode(self.source).image, self.labels[self.shown].tolist(), self.scores[self.shown]
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -68,8 +68,11 @@ def _copies(dataset: Dataset, inspections: dict[str, Inspection]) -> Iterator[Pr
                 continue
             copy, first = split[index], dataset.splits[first_name][first_index]
             same = "is listed again" if copy.path == first.path else f"is a duplicate of {first.path}"
-            if dataset.task == "classification" and copy.labels[0] != first.labels[0]:
-                classes = " and ".join(quoted(dataset.classes[sample.labels[0]]) for sample in (first, copy))
+            if dataset.task == "classification" and set(copy.labels) != set(first.labels):
+                classes = " and ".join(
+                    quoted("|".join(dataset.classes[label] for label in sample.labels))
+                    for sample in (first, copy)
+                )
                 yield Problem(Kind.CONFLICT, copy.path, f"{same}, so it is both {classes}", split=name)
             elif first_name == name:
                 yield Problem(Kind.COPY, copy.path, same, split=name)

@@ -20,7 +20,7 @@ class Sample(NamedTuple):
 
     path: Path
     labels: Indices
-    """Positions in `Dataset.classes`: (1,) for classification, (N,) with one per box for detection."""
+    """(N,) positions in `Dataset.classes`: one per box, or the image's classes, of which most have one."""
     boxes: Floats
     """(N, 4) corners x1, y1, x2, y2 in pixels of the upright image; (0, 4) for classification."""
     ignored: Flags
@@ -60,6 +60,15 @@ class Split:
 
     def __iter__(self) -> Iterator[Sample]:
         return map(self.__getitem__, range(len(self)))
+
+    def has_one_label_each(self) -> bool:
+        return bool((np.diff(self.offsets) == 1).all())
+
+    def presence(self, labels: Indices, classes: int) -> Flags:
+        """(images, classes) which of (rows,) `labels` each image has."""
+        present = np.zeros((len(self), classes), bool)
+        present[self.owners(), labels] = True
+        return present
 
     def owners(self) -> Indices:
         """(rows,) the image that each row belongs to."""

@@ -38,6 +38,11 @@ class TrainingData:
     fingerprint: dict[str, str]
     """Differs if the classes, the pixels or the labels do, but not if the dataset has only moved."""
 
+    @property
+    def multi_label(self) -> bool:
+        one_each = self.train.has_one_label_each() and self.val.has_one_label_each()
+        return self.dataset.task == "classification" and not one_each
+
     def train_and_val(self) -> Split:
         return self.train if self.val is self.train else self.train.joined(self.val)
 
@@ -81,7 +86,8 @@ def training_data(
         refuse(dataset.problems, Kind.UNREADABLE)
     refuse(dataset.problems, Kind.UNLEARNABLE)
     if not _has_labels(train := usable[source]):
-        raise GridsightError(f"{dataset.source}: '{source}' has no boxes to learn from")
+        lacking = "boxes" if dataset.task == "detection" else "labels"
+        raise GridsightError(f"{dataset.source}: '{source}' has no {lacking} to learn from")
 
     val, note = usable.get("val"), ""
     if val is None or not _has_labels(val):
@@ -159,4 +165,8 @@ def _has_labels(split: Split) -> bool:
 
 
 def _amount(dataset: Dataset, split: Split) -> str:
-    return f"{len(split):,} images" + (f", {len(split.boxes):,} boxes" if dataset.task == "detection" else "")
+    if dataset.task == "detection":
+        return f"{len(split):,} images, {len(split.boxes):,} boxes"
+    return f"{len(split):,} images" + (
+        "" if split.has_one_label_each() else f", {len(split.labels):,} labels"
+    )

@@ -12,11 +12,14 @@ from gridsight.inference.views import Viewed
 from gridsight.metrics.scores import Found
 
 
-def probabilities(viewed: Viewed, outputs: Sequence[Outputs]) -> Floats:
-    """(classes,) each view's softmax, averaged within its group and then over the groups."""
+def probabilities(viewed: Viewed, outputs: Sequence[Outputs], card: Card) -> Floats:
+    """(classes,) each view's softmax or sigmoids, averaged within its group and then over the groups."""
     logits = np.stack([row for (row,) in outputs])
-    scores = np.exp(logits - logits.max(axis=1, keepdims=True))
-    scores /= scores.sum(axis=1, keepdims=True)
+    if card.multi_label:
+        scores = np.exp(-np.logaddexp(0, -logits))
+    else:
+        scores = np.exp(logits - logits.max(axis=1, keepdims=True))
+        scores /= scores.sum(axis=1, keepdims=True)
     weights = np.array([1 / len(group) for group in viewed.groups for _ in group], np.float32)
     return (scores * weights[:, None]).sum(axis=0) / np.float32(len(viewed.groups))
 

@@ -46,7 +46,7 @@ def find(slot: Path) -> Path | None:
 
 
 def store(slot: Path, write: Callable[[Path], object]) -> Path:
-    """Have `write` make the file for `slot`. Where the cache is read-only, it lasts as long as this process."""
+    """Have `write` make the file for `slot`. Where the cache is read-only, it lasts for this process."""
     make_room()
     folder = slot.parent
     try:

@@ -15,6 +15,7 @@ from gridsight.core.results import Detections, Failure, Prediction
 from gridsight.data import Dataset, Split
 from gridsight.inference.model import Model
 from gridsight.metrics.classification import score_classification
+from gridsight.metrics.multi_label import score_multi_label
 from gridsight.metrics.scores import Found, Scores, Truth
 
 
@@ -24,7 +25,7 @@ class Evaluation:
     split: str
     images: int
     metrics: dict[str, float]
-    """`top1` and `top5`; or COCO's `ap`, `ap50` and `ap75`, and VOC's `voc07` and `voc`."""
+    """`top1`, `top5` and `balanced`; or `map` and `auc`; or `ap`, `ap50`, `ap75`, `voc07` and `voc`."""
     per_class: dict[str, dict[str, float | None]]
     """By the model's class names. The metrics of a class that the split lacks are None."""
 
@@ -68,7 +69,16 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
             f"{dataset.source}: is labelled for {dataset.task}, but the model does {card.task}"
         )
     to_model = _match_classes(card, dataset, split)
-    if card.task == "classification":
+    if card.multi_label:
+        if not len(split.labels):
+            raise GridsightError(f"{dataset.source}: the {name} split has no labels to score against")
+        by_class = np.stack([answer.scores[np.argsort(answer.indices)] for answer in answers])
+        scores = score_multi_label(by_class, split.presence(to_model[split.labels], len(card.classes)))
+    elif card.task == "classification":
+        if not split.has_one_label_each():
+            raise GridsightError(
+                f"{dataset.source}: has images with several labels or none, but the model gives one"
+            )
         ranked = np.stack([answer.indices for answer in answers])
         scores = score_classification(ranked, to_model[split.labels], len(card.classes))
     else:

@@ -8,7 +8,7 @@ from typing import TypeAlias, TypedDict, TypeVar, Unpack, overload
 import numpy as np
 from PIL import Image
 
-from gridsight.core.arrays import Indices
+from gridsight.core.arrays import Floats, Indices
 from gridsight.core.card import Card
 from gridsight.core.choices import ViewsName
 from gridsight.core.errors import GridsightError, UnreadableImage
@@ -85,8 +85,9 @@ class Model:
     ) -> Iterator[Prediction | Failure]:
         """Answers in input order and flat memory, with a `Failure` for each unreadable image.
 
-        Answers scoring under `threshold` are left out. By default a detector uses its card's thresholds
-        and a classifier gives its best five classes. With `tile`, a detector searches overlapping tiles of
+        Answers scoring under `threshold` are left out. By default a detector or a multi-label classifier
+        uses its card's thresholds, and any other classifier gives its best five classes.
+        With `tile`, a detector searches overlapping tiles of
         that many pixels or, for True, of its training images' size. The image is shown at each short side
         in `scales`, and to a classifier in each of its `views`.
         """
@@ -108,6 +109,7 @@ class Model:
     def _classify(
         self, images: Iterable[ImageSource], views: Views, threshold: float | None
     ) -> Iterator[Classification | Failure]:
+        card = self.card
         copies = zip(self._members, itertools.tee(images, len(self._members)), strict=True)
         streams = [run_network(member.card, member.engine, copy, views) for member, copy in copies]
         for results in zip(*streams, strict=True):
@@ -116,10 +118,17 @@ class Model:
                 yield next(result for result in results if isinstance(result, Failure))
                 continue
             each = zip(ran, self._orders, strict=True)
-            scores = np.mean([answers.probabilities(one.viewed, one.outputs)[at] for one, at in each], axis=0)
-            best = np.argsort(-scores, kind="stable")[:TOP_CLASSES]
-            best = best[scores[best] >= (threshold or 0)]
-            yield Classification(ran[0].source, self._names[best], best, scores[best])
+            scores = np.mean(
+                [answers.probabilities(one.viewed, one.outputs, card)[at] for one, at in each], axis=0
+            )
+            best = np.argsort(-scores, kind="stable")[: None if card.multi_label else TOP_CLASSES]
+            best = best[scores[best] >= self._floors(best, threshold)]
+            yield Classification(ran[0].source, self._names[best], best, scores[best], card.multi_label)
+
+    def _floors(self, indices: Indices, threshold: float | None) -> float | Floats:
+        if threshold is None and self.card.thresholds:
+            return np.array(self.card.thresholds, np.float32)[indices]
+        return threshold or 0
 
     def _detect(
         self, images: Iterable[ImageSource], views: Views, threshold: float | None
@@ -129,7 +138,7 @@ class Model:
                 yield ran
                 continue
             found = answers.objects(ran.viewed, ran.outputs, self.card)
-            floor = np.array(self.card.thresholds)[found.labels] if threshold is None else threshold
+            floor = self._floors(found.labels, threshold)
             kept = found.scores >= floor
             boxes, indices, scores = found.boxes[kept], found.labels[kept], found.scores[kept]
             yield Detections(ran.source, self._names[indices], indices, scores, boxes, *ran.viewed.size)
@@ -154,6 +163,8 @@ def _order_in(other: Card, card: Card) -> Indices:
     """Where `other` has each class of `card`."""
     if detector := next((one for one in (card, other) if one.task == "detection"), None):
         raise GridsightError(f"{detector.architecture}: only classifiers can form an ensemble")
+    if card.multi_label != other.multi_label:
+        raise GridsightError(f"{card.architecture} and {other.architecture}: only one gives several labels")
     if unshared := set(card.names) ^ set(other.names):
         raise GridsightError(
             f"{card.architecture} and {other.architecture} cannot form an ensemble: "

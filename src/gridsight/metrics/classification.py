@@ -1,4 +1,4 @@
-"""Top-1 and top-5 accuracy."""
+"""Top-1, top-5 and balanced accuracy."""
 
 import numpy as np
 
@@ -15,4 +15,6 @@ def score_classification(ranked: Indices, truth: Indices, classes: int) -> Score
         {"images": count, **{name: right[name][label] / count if count else None for name in hits}}
         for label, count in enumerate(counts)
     ]
-    return Scores({name: float(hit.mean()) for name, hit in hits.items()}, per_class)
+    recalls = [correct / count for correct, count in zip(right["top1"], counts, strict=True) if count]
+    overall = {name: float(hit.mean()) for name, hit in hits.items()}
+    return Scores({**overall, "balanced": float(np.mean(recalls))}, per_class)

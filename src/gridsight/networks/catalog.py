@@ -7,7 +7,7 @@ from gridsight.core.architecture import DETECTOR_PREFIX, DetectorSettings
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
 from gridsight.core.names import SmallNetwork, require_in_catalog, small_network
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.networks.backbone import Classifier
 from gridsight.networks.densenet import DenseNet
 from gridsight.networks.resnet import ResNet
@@ -80,7 +80,7 @@ def build_for(card: Card, *, dropout: float | None = None) -> Network:
     return build(
         card.architecture,
         len(card.classes),
-        size=card.resize.size if isinstance(card.resize, CentreCrop) else None,
+        size=card.resize.size if isinstance(card.resize, Square) else None,
         dropout=dropout,
         compression=card.compression,
         detector=card.detector,

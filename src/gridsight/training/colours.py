@@ -28,7 +28,7 @@ class Colours:
         if rule == "imagenet":
             return Normalisation()
         if rule == "unit":
-            return Normalisation((0, 0, 0), (1, 1, 1))
+            return Normalisation((0.0, 0.0, 0.0), (1.0, 1.0, 1.0))
         mean, covariance = self._moments
         # With the mean alone removed, values keep their range of 255.
         deviations = np.sqrt(covariance.diagonal().clip(0)) * (rule == "standardise")

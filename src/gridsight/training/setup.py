@@ -8,7 +8,7 @@ from gridsight.artifacts.graph import Graph
 from gridsight.core.card import Card, Category, Provenance
 from gridsight.core.errors import GridsightError
 from gridsight.core.names import small_network
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.data import Split, TrainingData
 from gridsight.networks import build_for
 from gridsight.training.augmentation import Varier
@@ -38,7 +38,7 @@ def make_card(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Ca
     )
     compression = start.card.compression if start.card else None
     if isinstance(recipe, ClassifierRecipe):
-        if len(classes) < 2:
+        if len(classes) < 2 and not data.multi_label:
             raise GridsightError(f"{dataset.source}: has one class, and a classifier needs at least two")
         if start.card and recipe.compression not in (None, compression):
             raise GridsightError("settings: another compression fits no trained weights; add --weights none")
@@ -46,7 +46,9 @@ def make_card(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Ca
             architecture=start.architecture,
             compression=recipe.compression or compression,
             classes=classes,
-            resize=_centre_crop(start, recipe),
+            multi_label=data.multi_label,
+            thresholds=(_UNCALIBRATED_THRESHOLD,) * len(classes) * data.multi_label,
+            resize=_square(start, recipe),
             normalisation=normalisation,
             provenance=provenance,
         )
@@ -86,16 +88,17 @@ def _learned_from(data: TrainingData, recipe: Recipe) -> Split:
     return data.train_and_val() if recipe.learn_from_val else data.train
 
 
-def _centre_crop(start: Start, recipe: ClassifierRecipe) -> CentreCrop:
+def _square(start: Start, recipe: ClassifierRecipe) -> Square:
     """The starting weights' own crop, or the architecture's usual one, scaled to the recipe's size."""
-    if start.card and isinstance(start.card.resize, CentreCrop):
+    if start.card and isinstance(start.card.resize, Square):
         usual = start.card.resize
     else:
-        usual = CentreCrop(32, 32) if small_network(start.architecture) else CentreCrop(224, 256)
+        usual = Square(32, 32) if small_network(start.architecture) else Square(224, 256)
     size, augmentation = recipe.size or usual.size, recipe.augmentation
     short_side = min(size * usual.short_side // usual.size, 8192)
-    if augmentation.crop == "shift":  # It trains on whole images, so a margin would change their scale.
+    fit = recipe.fit or usual.fit
+    if augmentation.crop == "shift" or fit != "crop":  # These show whole images, with no margin to cut off.
         short_side = size
-    elif augmentation.crop == "scale" and (short_side := min(augmentation.scales)) < size:
+    if augmentation.crop == "scale" and (short_side := min(augmentation.scales)) < size:
         raise GridsightError(f"settings: augmentation.scales must not be under the crop's {size} pixels")
-    return CentreCrop(size, short_side, usual.interpolation)
+    return Square(size, short_side, usual.interpolation, fit)

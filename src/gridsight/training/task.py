@@ -6,7 +6,6 @@ from typing import NamedTuple, Protocol
 from torch import Tensor, nn
 
 from gridsight.core.card import Card
-from gridsight.inference.evaluation import Evaluation
 from gridsight.networks import Network
 
 Batch = tuple[Tensor, ...]
@@ -47,6 +46,3 @@ class Task(Protocol):
 
     def phases(self, network: Network) -> Sequence[Phase]:
         """How `network` is trained. It is worth validating only during the last."""
-
-    def calibrated(self, evaluation: Evaluation) -> Card:
-        """The card for the weights that gave `evaluation`."""

@@ -4,7 +4,7 @@ from PIL import Image
 
 from gridsight.core.card import Card, Category, Normalisation
 from gridsight.core.images import decode
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.training.classification.crops import SquareCropper
 from gridsight.training.recipes.settings import ClassifierAugmentation
 
@@ -25,7 +25,7 @@ def extents(squares):
 
 @pytest.mark.parametrize("scales", [(256, 256), (256, 512)])
 def test_vggs_crop_is_a_square_of_the_image_at_a_short_side_of_s(scales):
-    sides = extents(crops(RAMPS, CentreCrop(224, 256), 150, crop="scale", scales=scales))
+    sides = extents(crops(RAMPS, Square(224, 256), 150, crop="scale", scales=scales))
     np.testing.assert_allclose(sides[:, 0], sides[:, 1], atol=1)
     drawn = 224 * 200 / sides[:, 0]
     np.testing.assert_allclose(
@@ -34,7 +34,7 @@ def test_vggs_crop_is_a_square_of_the_image_at_a_short_side_of_s(scales):
 
 
 def test_the_random_resized_crop_keeps_to_its_areas_and_shapes():
-    widths, heights = extents(crops(RAMPS, CentreCrop(224, 256), 150, crop="area")).T
+    widths, heights = extents(crops(RAMPS, Square(224, 256), 150, crop="area")).T
     areas = widths * heights / (240 * 200)
     assert 0.075 < areas.min() < 0.12
     assert areas.max() > 0.85
@@ -45,5 +45,5 @@ def test_cifars_crop_comes_from_a_border_of_four_pixels_of_the_mean_colour():
     image = RAMPS[:32, :32]
     padded = np.stack([np.pad(image[..., c], 4, constant_values=51 * (c + 1)) for c in range(3)], -1)
     possible = {padded[y : y + 32, x : x + 32].tobytes() for y in range(9) for x in range(9)}
-    assert {crop.tobytes() for crop in crops(image, CentreCrop(32, 32), 800, crop="shift")} == possible
-    assert (crops(image, CentreCrop(32, 32), 2, crop="none") == image).all()
+    assert {crop.tobytes() for crop in crops(image, Square(32, 32), 800, crop="shift")} == possible
+    assert (crops(image, Square(32, 32), 2, crop="none") == image).all()

@@ -10,26 +10,27 @@ from typing import Literal, TypeAlias
 from gridsight.data.limits import MAX_DATASET_FILE_BYTES
 from gridsight.data.listing import is_image
 from gridsight.data.problems import BadLabel
-from gridsight.data.readers.text import lines
+from gridsight.data.readers.text import flag, lines
 
 BoxForm: TypeAlias = Literal["corners", "corner and size", "centre and size"]
 
 _MAX_TITLE_LINES = 30
+_TRIAL_ROWS = 100
 
 # Spellings in lower case, without spaces or punctuation. An earlier group wins over a later one.
 _SPELLINGS = {
     "image": (
         "filepath filepaths imagepath imgpath path",
         "filename filenames file fname imagefile imagefilename imagename imgname",
-        "image images img photo picture",
+        "image images img photo picture imageindex",
         "imageid imgid",
         "id idcode",
         "name",
     ),
     "label": (
         "classname labelname categoryname",
-        "label labels class classes category",
-        "species breed target tag diagnosis",
+        "label labels class classes category findinglabels",
+        "species breed target tag tags diagnosis",
         "classid labelid categoryid",
         "name",
     ),
@@ -73,10 +74,12 @@ class Columns:
     """The four roles that make a box; none for classification."""
     box_form: BoxForm = "corners"
     size: tuple[str, str] = ("image width", "image height")
+    flags: tuple[int, ...] = ()
+    """In a table with a column of 0 and 1 for each class, the positions of those columns."""
 
 
 def find_header(path: Path) -> tuple[str, int, list[str]]:
-    """The delimiter, line and cells of the first line that names an image column and a label or a box."""
+    """The delimiter, line and cells of the first line that names an image column and labels or a box."""
     start = enumerate(islice(lines(path, MAX_DATASET_FILE_BYTES), _MAX_TITLE_LINES), 1)
     for position, (at, line) in enumerate((at, line) for at, line in start if line.strip()):
         for delimiter in ",;\t|":
@@ -90,10 +93,14 @@ def find_header(path: Path) -> tuple[str, int, list[str]]:
             roles = _roles(cells)
             if "image" in roles and roles.keys() & {"label", *_BOX_ONLY}:
                 return delimiter, at, cells
+            if position == 0 and _flag_columns(path, delimiter, at, cells):
+                return delimiter, at, cells
             if position == 0 and len(cells) == 2 and is_image(cells[0]):
                 return delimiter, 0, ["image", "label"]
     raise BadLabel(
-        path, "has no header with an `image` (or `filename`) column and a `label` (or `class`) column"
+        path,
+        "has no header with an `image` (or `filename`) column and either a `label` (or `class`) column, "
+        "or only columns of 0 and 1",
     )
 
 
@@ -106,6 +113,9 @@ def recognise_labels(path: Path) -> None:
 def read_columns(path: Path) -> Columns:
     delimiter, line, titles = find_header(path)
     roles = _roles(titles)
+    if flags := _flag_columns(path, delimiter, line, titles):
+        named: dict[str, int] = {role: roles[role][0] for role in ("image", "split") if role in roles}
+        return Columns(delimiter, line, titles, named, flags=flags)
     for role, (first, *others) in roles.items():
         if others:
             both = f"'{titles[first]}' and '{titles[others[0]]}'"
@@ -123,6 +133,23 @@ def read_columns(path: Path) -> Columns:
     if at.keys() & _BOX_ONLY:
         raise BadLabel(path, "a box needs four columns, such as xmin, ymin, xmax, ymax", line)
     return Columns(delimiter, line, titles, at)
+
+
+def _flag_columns(path: Path, delimiter: str, line: int, titles: list[str]) -> tuple[int, ...]:
+    """The columns of the classes, if the first rows have two or more that hold 0 or 1, and no others."""
+    roles = _roles(titles)
+    if "image" not in roles or "label" in roles:
+        return ()
+    taken = roles["image"][:1] + roles.get("split", [])[:1]
+    flags = tuple(at for at, title in enumerate(titles) if title and at not in taken)
+    rows = csv.reader(
+        islice(lines(path, MAX_DATASET_FILE_BYTES), line, line + _TRIAL_ROWS), delimiter=delimiter
+    )
+    try:
+        marks = [flag(row[at], "") for row in rows for at in flags if at < len(row)]
+    except (ValueError, csv.Error):
+        return ()
+    return flags if len(flags) > 1 and any(marks) else ()
 
 
 def _roles(cells: list[str]) -> dict[str, list[int]]:

@@ -1,8 +1,8 @@
-"""CSV and TSV, with a row per image or a row per box."""
+"""CSV and TSV, with a row per image, which may have several labels, or a row per box."""
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
@@ -18,6 +18,8 @@ from gridsight.data.survey import Survey
 
 _END = "\0"
 """A last line that no file has. A quote that is never closed swallows it, along with the rows before."""
+_SEPARATORS = re.compile("[|;]")
+"""Between the labels in one cell. Spaces and commas are too common within names."""
 _POINT_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?\.\d{3}")
 
 
@@ -45,6 +47,8 @@ class _Table:
         self._builder = builder
         self._default_split = builder.survey.split_of_file(path)
         self._images: dict[tuple[str, File], int] = {}
+        classes = builder.declare([self.columns.titles[at] for at in self.columns.flags], path)
+        self._flagged = dict(zip(self.columns.flags, classes, strict=True))
         self._has_decimal_comma = False
         self._doubtful_number: BadLabel | None = None
 
@@ -63,7 +67,10 @@ class _Table:
                 if not row["image"]:
                     raise ValueError("the row names no image")
                 image = self._builder.finder.find_or_expect(row["image"], self.file.folder, split)
-                (self._add_box if self.columns.box else self._add_class)(row, image, split, line)
+                if self.columns.flags:
+                    self._add_flagged(cells, image, split, line)
+                else:
+                    (self._add_box if self.columns.box else self._add_class)(row, image, split, line)
         if self._has_decimal_comma and self._doubtful_number:
             raise self._doubtful_number
 
@@ -74,12 +81,23 @@ class _Table:
         return split
 
     def _add_class(self, row: dict[str, str], image: File, split: str, line: int) -> None:
-        if not row["label"]:
+        if not (classes := [name for name in _SEPARATORS.split(row["label"]) if name.strip()]):
             message = f"{quoted(row['image'])} has no label, and is left out"
             self._builder.report(Kind.UNLABELLED, self.file.path, message, line, split)
             return
-        label = self._builder.label(row["label"])
-        self._builder[split].add_label(self._builder[split].add_image(image, self.file), label, line)
+        self._add_labels(map(self._builder.label, classes), image, split, line)
+
+    def _add_flagged(self, cells: list[str], image: File, split: str, line: int) -> None:
+        titles = self.columns.titles
+        if len(cells) <= self.columns.flags[-1]:
+            raise ValueError(f"the header has {len(titles)} cells, and this row only {len(cells)}")
+        marked = [label for at, label in self._flagged.items() if text.flag(cells[at], quoted(titles[at]))]
+        self._add_labels(marked, image, split, line)
+
+    def _add_labels(self, labels: Iterable[int], image: File, split: str, line: int) -> None:
+        owner = self._builder[split].add_image(image, self.file)
+        for label in dict.fromkeys(labels):
+            self._builder[split].add_label(owner, label, line)
 
     def _add_box(self, row: dict[str, str], image: File, split: str, line: int) -> None:
         if (split, image) not in self._images:

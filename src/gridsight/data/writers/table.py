@@ -18,7 +18,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 @contextmanager
 def csv_writer(path: Path, task: TaskName) -> Iterator[Write]:
-    """A row per image with its best class, or a row per box. Every image gets at least one row."""
+    """A row per image with its best class, or a row per label or box. Every image gets at least one row."""
     headers = tuple(",".join(columns) for columns in _COLUMNS.values())
     # Without the byte order mark, Excel reads the file in the system's legacy encoding.
     with results_file(path, headers, encoding="utf-8-sig") as file:
@@ -38,7 +38,8 @@ def _rows(result: Prediction | Failure) -> list[dict[str, object]]:
     if isinstance(result, Classification):
         if not len(result):  # No class reached the threshold.
             return [{}]
-        return [{"label": _as_text(str(result.labels[0])), "score": f"{result.scores[0]:.6f}"}]
+        said = zip(result.labels.tolist()[: None if result.multi_label else 1], result.scores, strict=False)
+        return [{"label": _as_text(label), "score": f"{score:.6f}"} for label, score in said]
     size: dict[str, object] = {"width": result.width, "height": result.height}
     rows = [
         {"label": _as_text(label), "score": f"{score:.6f}", **size}

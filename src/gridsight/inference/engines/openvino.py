@@ -1,6 +1,7 @@
 """The default engine on a CPU."""
 
 import contextlib
+import functools
 import itertools
 import threading
 from collections import defaultdict, deque
@@ -14,7 +15,7 @@ from gridsight.core.arrays import Pixels
 from gridsight.core.card import Card
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.core.telemetry import import_openvino
 from gridsight.core.threads import cpu_quota
 from gridsight.inference.cache import digest, find, optional, store
@@ -32,7 +33,7 @@ class OpenVinoEngine:
         """`cache` is a folder, for this export alone, where compiled forms are kept between processes."""
         self._export, self._precision, self._cache = export, precision, cache
         # A classifier's crop gets a form of its own, which is faster. All other sizes share one.
-        self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, CentreCrop) else None
+        self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, Square) else None
         self._compiled: dict[tuple[str, Shape | None], Any] = {}
         self._lock = threading.Lock()
 
@@ -71,7 +72,7 @@ class OpenVinoEngine:
             return self._compiled[hint, shape]
 
     def _compile(self, hint: str, shape: Shape | None) -> Any:
-        core = ov.Core()
+        core = _core()
         config: dict[str, object] = {"PERFORMANCE_HINT": hint}
         if (quota := cpu_quota()) is not None:
             config["INFERENCE_NUM_THREADS"] = quota
@@ -97,6 +98,12 @@ class OpenVinoEngine:
         with optional():
             store(slot, lambda path: path.write_bytes(compiled.export_model().getbuffer()))
         return compiled
+
+
+@functools.cache
+def _core() -> Any:
+    """One, and never freed. Each sets a signal stack, and freeing two out of order makes Ctrl-C a crash."""
+    return ov.Core()
 
 
 def _finish(request: Any) -> Outputs:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from gridsight.core.card import Card
 from gridsight.core.images import Decoded
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.training.augmentation import cut, log_uniform
 from gridsight.training.recipes.settings import ClassifierAugmentation
 
@@ -22,7 +22,7 @@ _SHIFT = 1 / 8
 
 class SquareCropper:
     def __init__(self, card: Card, settings: ClassifierAugmentation) -> None:
-        assert isinstance(card.resize, CentreCrop)
+        assert isinstance(card.resize, Square)
         self._resize, self._settings = card.resize, settings
         # The paper pads with zeros after normalising, which is the mean colour before.
         self._padding = tuple(round(255 * mean) for mean in card.normalisation.mean)
@@ -45,6 +45,7 @@ class SquareCropper:
             shifted = Image.new("RGB", centre.size, self._padding)
             shifted.paste(centre, tuple(random.integers(-reach, reach + 1, 2).tolist()))
             return shifted
+        decoded = self._resize.fitted(decoded, round(self.useful_short_side))
         extent = np.minimum(self._extent(decoded.size, random), decoded.size)
         start = random.random(2) * (decoded.size - extent)
         (x1, y1), (x2, y2) = start, start + extent

@@ -1,4 +1,4 @@
-"""The classification task."""
+"""The classification task, with one label per image or any number."""
 
 import math
 from collections.abc import Sequence
@@ -10,40 +10,54 @@ from torch.nn import functional as F
 
 from gridsight.core.card import Card
 from gridsight.data import Split
-from gridsight.inference.evaluation import Evaluation
 from gridsight.networks import Network
 from gridsight.training import order
 from gridsight.training.augmentation import ImageStore, Varier
+from gridsight.training.classification.balance import balanced_pool, class_shares
 from gridsight.training.classification.crops import SquareCropper
 from gridsight.training.recipes.settings import ClassifierRecipe
 from gridsight.training.task import Batch, Part, Phase
 
 
 class ClassificationTask:
-    headline = "top1"
-
     def __init__(self, card: Card, split: Split, recipe: ClassifierRecipe, vary: Varier, seed: int) -> None:
         self.card = card
+        self.headline = "map" if card.multi_label else "balanced" if recipe.balance else "top1"
         self.steps_per_epoch = math.ceil(len(split) / recipe.batch_size)
         self._split, self._recipe, self._vary, self._seed = split, recipe, vary, seed
         self._crop = SquareCropper(card, recipe.augmentation)
         self._images = ImageStore(self._crop.useful_short_side)
+        self._pool = balanced_pool(split) if recipe.balance else np.arange(len(split))
+        # Several labels need no shares: each class's threshold is fitted afterwards.
+        drawn = split.labels[self._pool] if self.headline == "balanced" else split.labels[:0]
+        self._shares = torch.from_numpy(class_shares(drawn, len(card.classes)))
 
     def batch(self, step: int, part: Part) -> Batch:
-        """Pixels and (N,) labels."""
+        """Pixels, (N, classes) ones for the classes that each image has, and the (classes,) shares."""
         chosen, squares = [], []
-        for index, random in order.draw(len(self._split), self._recipe.batch_size, self._seed, step, part):
+        for drawn, random in order.draw(len(self._pool), self._recipe.batch_size, self._seed, step, part):
+            chosen.append(index := int(self._pool[drawn]))
             square, _ = self._vary(self._crop(self._images[self._split.paths[index]], random), random)
-            chosen.append(index)
             squares.append(np.asarray(square))
-        return torch.from_numpy(np.stack(squares)), torch.from_numpy(self._split.labels[chosen])
+        images = self._split.subset(chosen)
+        present = images.presence(images.labels, len(self.card.classes))
+        return torch.from_numpy(np.stack(squares)), torch.from_numpy(present).float(), self._shares
 
     def phases(self, network: Network) -> Sequence[Phase]:
-        def losses(images: Tensor, targets: Batch) -> dict[str, Tensor]:
-            smoothing = self._recipe.label_smoothing
-            return {"class": F.cross_entropy(network(images), targets[0], label_smoothing=smoothing)}
+        return [
+            Phase(
+                0,
+                network,
+                [network],
+                lambda images, targets: {"class": self._loss(network(images), *targets)},
+            )
+        ]
 
-        return [Phase(0, network, [network], losses)]
-
-    def calibrated(self, evaluation: Evaluation) -> Card:
-        return self.card
+    def _loss(self, logits: Tensor, present: Tensor, shares: Tensor) -> Tensor:
+        if self.card.multi_label:
+            return F.binary_cross_entropy_with_logits(logits.float(), present, reduction="sum") / len(logits)
+        # Logit adjustment (Menon et al.): given the classes' shares, the network has no need to learn them.
+        # Smoothing goes towards the same shares, since an even spread would then make rare classes win.
+        return F.cross_entropy(
+            logits.float() + shares.log(), present.lerp(shares, self._recipe.label_smoothing)
+        )

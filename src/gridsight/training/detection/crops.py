@@ -12,10 +12,10 @@ from PIL import Image
 
 from gridsight.core.arrays import Floats
 from gridsight.core.geometry import areas
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resizing import PADDING_GREY, WholeImage
 from gridsight.data import Split
 from gridsight.training.augmentation import ImageStore, Varier, cut, log_uniform
-from gridsight.training.detection.targets import PADDING_GREY, Scene
+from gridsight.training.detection.targets import Scene
 from gridsight.training.recipes.settings import DetectorRecipe
 from gridsight.training.task import Part
 

@@ -9,9 +9,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gridsight.core.arrays import Flags, Floats, Indices, Pixels
+from gridsight.core.resizing import PADDING_GREY
 from gridsight.networks.rfcn import boxes
-
-PADDING_GREY = 114
 
 
 class Scene(NamedTuple):

@@ -2,13 +2,9 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from msgspec.structs import replace
-
 from gridsight.core.card import Card
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
-from gridsight.inference.evaluation import Evaluation
 from gridsight.networks import RFCN, Network
 from gridsight.training.augmentation import Varier
 from gridsight.training.detection import phases
@@ -39,14 +35,3 @@ class DetectionTask:
         assert isinstance(network, RFCN)
         plan = phases.joint if self._recipe.training == "joint" else phases.alternating
         return plan(network, self._recipe.loss)
-
-    def calibrated(self, evaluation: Evaluation) -> Card:
-        """Each class gets the threshold that maximised its F1; one never found gets the others' median."""
-        best = [scores["best_threshold"] for scores in evaluation.per_class.values()]
-        found = [threshold for threshold in best if threshold is not None]
-        if not found:
-            return self.card
-        usual = float(np.median(found))
-        return replace(
-            self.card, thresholds=tuple(round(usual if value is None else value, 4) for value in best)
-        )

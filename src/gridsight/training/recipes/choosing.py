@@ -55,9 +55,7 @@ def read_wishes(source: str, settings: Mapping[str, object]) -> Wishes:
 
 
 def choose_recipe(wishes: Wishes, situation: Situation) -> Recipe:
-    # Twice, because a built-in recipe may follow the size that the changes set.
-    size = _apply(wishes, situation).size
-    return _apply(wishes, dataclasses.replace(situation, size=size))
+    return _apply(wishes, dataclasses.replace(situation, asked=_apply(wishes, situation)))
 
 
 def resumed_recipe(stored: Mapping[str, Any], task: TaskName, wishes: Wishes) -> Recipe:

@@ -26,6 +26,7 @@ CLASSIFIER = ClassifierRecipe(
     optimiser=Optimiser(rate=2e-3, backbone_share=0.05),
     schedule=Schedule(warmup=0.05),
     augmentation=ClassifierAugmentation(crop="zoom", zoom=(0.9, 1.6), colour=0.2),
+    balance=True,
     label_smoothing=0.1,
 )
 
@@ -68,11 +69,19 @@ DETECTOR = DetectorRecipe(
 
 
 def fast(situation: Situation) -> Recipe:
-    recipe = _detector(situation) if situation.data.dataset.task == "detection" else CLASSIFIER
+    recipe = _detector(situation) if situation.data.dataset.task == "detection" else _classifier(situation)
     if situation.start is None:
         recipe = replace(
             recipe, optimiser=replace(recipe.optimiser, backbone_share=1), epochs=5 * recipe.epochs
         )
+    return recipe
+
+
+def _classifier(situation: Situation) -> ClassifierRecipe:
+    recipe = CLASSIFIER
+    if isinstance(situation.asked, ClassifierRecipe) and situation.asked.fit in ("pad", "stretch"):
+        # Whoever asks for whole images needs their edges.
+        recipe = replace(recipe, augmentation=replace(recipe.augmentation, zoom=(0.9, 1.2)))
     return recipe
 
 

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gridsight.core.architecture import DetectorSettings, paper_anchors
 from gridsight.core.names import small_network
-from gridsight.core.resizing import CentreCrop
+from gridsight.core.resizing import Square
 from gridsight.training.recipes.settings import (
     ClassifierAugmentation,
     ClassifierRecipe,
@@ -90,7 +90,9 @@ def paper(situation: Situation) -> Recipe:
 
 def _vgg(situation: Situation) -> ClassifierRecipe:
     start, recipe = situation.start, VGG
-    size = situation.size or (start.resize.size if start and isinstance(start.resize, CentreCrop) else 224)
+    size = (situation.asked and situation.asked.size) or (
+        start.resize.size if start and isinstance(start.resize, Square) else 224
+    )
     scale = size * 256 // 224
     recipe = replace(recipe, augmentation=replace(recipe.augmentation, scales=(scale, scale)))
     # A trained network goes on at a tenth of the rate, but one that A has only seeded does not.

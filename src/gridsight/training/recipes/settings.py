@@ -13,7 +13,7 @@ from gridsight.core.architecture import (
     Positive,
     Settings,
 )
-from gridsight.core.resizing import Side
+from gridsight.core.resizing import Fit, Side
 
 Weight = Annotated[float, Meta(ge=0)]
 BelowOne = Annotated[float, Meta(ge=0, lt=1)]
@@ -99,6 +99,10 @@ class _Recipe(Settings, frozen=True, kw_only=True):
 
 class ClassifierRecipe(_Recipe, frozen=True, kw_only=True):
     augmentation: ClassifierAugmentation
+    fit: Fit | None = None
+    """How an image becomes square. By default as the starting weights have it, or else by cropping."""
+    balance: bool = False
+    """Whether every class counts the same, however few images it has."""
     label_smoothing: Fraction = 0.0
     dropout: BelowOne | None = None
     """By default, 0.5 in a VGG and none in a DenseNet."""

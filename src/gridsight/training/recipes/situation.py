@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from gridsight.core.architecture import DETECTOR_PREFIX
 from gridsight.core.card import Card
 from gridsight.data import TrainingData
+from gridsight.training.recipes.settings import Recipe
 
 
 @dataclass(frozen=True)
@@ -13,8 +14,8 @@ class Situation:
     architecture: str
     start: Card | None
     """The card of the starting weights; None from scratch."""
-    size: int | None = None
-    """The input size, if the user set one."""
+    asked: Recipe | None = None
+    """The recipe with the user's changes, for defaults that follow another setting."""
 
     @property
     def backbone(self) -> str:

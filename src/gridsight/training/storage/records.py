@@ -15,7 +15,7 @@ class Standing(msgspec.Struct, kw_only=True):
     steps: int = 0
     done: float = 0
     """As a fraction of the run."""
-    history: list[dict[str, float]] = []
+    history: list[dict[str, int | float]] = []
     """The step and the metrics of each validation."""
     kept: Evaluation | None = None
     """The scores of the model that is saved."""
@@ -50,7 +50,7 @@ class Stopped(_Record, kw_only=True):
 class Finished(_Record, kw_only=True):
     """`run.json`."""
 
-    history: list[dict[str, float]]
+    history: list[dict[str, int | float]]
     validation: Evaluation
 
 

@@ -1,0 +1,74 @@
+import csv
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from msgspec.structs import replace
+from PIL import Image
+
+import gridsight
+from gridsight.artifacts.locating import locate
+from gridsight.data import training_data
+from gridsight.training.recipes import fast
+from gridsight.training.setup import make_card, make_task
+from gridsight.training.start import Start
+from gridsight.training.task import Part
+from tests.helpers import cli, write_colours
+
+pytestmark = pytest.mark.usefixtures("unwarmed")
+
+TINY = {"model": "densenet_bc_10_4", "device": "cpu"}
+
+
+def test_several_labels_from_a_table_to_predictions(classifier, tmp_path):
+    random, rows = np.random.default_rng(0), ["image,red,green,blue"]
+    for number, lit in enumerate([*itertools.product((0, 1), repeat=3)] * 8):
+        pixels = random.normal(50 + 150 * np.array(lit), 20, (32, 32, 3)).clip(0, 255)
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{number}.png")
+        rows.append(",".join(map(str, (number, *lit))))
+    (table := tmp_path / "labels.csv").write_text("\n".join(rows))
+    run = gridsight.train(table, epochs=100, out=tmp_path / "run", **TINY)
+    assert run.metrics == {"map": 1, "auc": 1}
+    best = [scores["best_threshold"] for scores in run.validation.per_class.values()]
+    assert locate(run.folder).card.thresholds == pytest.approx(best, abs=1e-4)
+
+    cli("predict", run.folder, tmp_path / "0.png", tmp_path / "5.png", "--csv", tmp_path / "said.csv")
+    with (tmp_path / "said.csv").open(encoding="utf-8-sig") as file:
+        assert sorted(row["label"] for row in csv.DictReader(file)) == ["", "blue", "red"]
+    assert "AUC" in cli("eval", run.folder, table).stdout
+    with pytest.raises(gridsight.GridsightError, match="only one gives several labels"):
+        gridsight.load(run.folder, ensemble=[classifier.folder])
+
+
+@pytest.mark.parametrize("balance", [True, False])
+def test_a_rare_class_is_shown_more_and_loses_no_score_for_being_rare(balance, tmp_path):
+    for split, counts in (("train", (16, 1, 2)), ("val", (1, 1, 1))):
+        folders = sorted(write_colours(tmp_path / split, 16).iterdir())
+        for folder, count in zip(folders, counts, strict=True):
+            for path in sorted(folder.iterdir())[count:]:
+                path.unlink()
+    data, recipe = (
+        training_data(tmp_path, seed=0),
+        replace(fast.CLASSIFIER, balance=balance, batch_size=26 * 19),
+    )
+    task = make_task(data, make_card(data, Start("densenet_7_4", None, None), recipe, 0), recipe, 0)
+    _, present, shares = task.batch(0, Part())
+    assert present[:, 1].mean().item() == pytest.approx(4 / 26 if balance else 1 / 19)
+    # A network that cannot tell the images apart is at its best giving every class the same score.
+    logits = torch.zeros(3, requires_grad=True)
+    (phase,) = task.phases(lambda images: logits.expand(len(present), 3))
+    phase.losses(None, (present, shares))["class"].backward()
+    assert (logits.grad.abs().max() < 1e-5) == balance
+
+
+@pytest.mark.parametrize("fit", ["pad", "stretch"])
+def test_a_class_that_shows_only_at_the_ends_of_a_long_image(fit, tmp_path):
+    for name, number in itertools.product(("red", "blue"), range(10)):
+        image = Image.new("RGB", (160, 40), name)
+        image.paste((number * 9,) * 3, (40, 0, 120, 40))
+        (tmp_path / "data" / name).mkdir(parents=True, exist_ok=True)
+        image.save(tmp_path / "data" / name / f"{number}.png")
+    run = gridsight.train(tmp_path / "data", epochs=60, settings={"fit": fit}, out=tmp_path / "run", **TINY)
+    assert locate(run.folder).card.resize.fit == fit
+    assert gridsight.evaluate(run.folder, tmp_path / "data", engine="torch").metrics["top1"] == 1

@@ -1,4 +1,4 @@
-"""Detection datasets unlike the ones the recipe was tuned on, made from the data at hand."""
+"""Datasets of other kinds than the real ones at hand, made from those or drawn."""
 
 import csv
 import itertools
@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 from harness import DATA
-from PIL import Image
+from PIL import Image, ImageDraw, ImageFont
 
+from gridsight.core.drawing import matplotlib_file
 from gridsight.core.geometry import areas
 from gridsight.data import read_dataset
 
@@ -75,4 +76,30 @@ def _write(folder: Path, make: Callable[[str, int], Labelled]) -> Path:
     return folder
 
 
-STAND_INS = {"close-ups": close_ups, "look-alikes": look_alikes}
+def letters(folder: Path) -> Path:
+    """A classification set unlike ImageNet: one tilted letter among random strokes, in greys."""
+    random = np.random.default_rng(0)
+    faces = ("Sans", "Sans-Bold", "Serif", "Serif-Italic", "SansMono")
+    fonts = [matplotlib_file(f"fonts/ttf/DejaVu{face}.ttf") for face in faces]
+    for split, count in (("train", 60), ("val", 50)):
+        for letter, number in itertools.product("AHMOTUVWXY", range(count)):
+            image = Image.new("L", (256, 256), int(random.integers(90)))
+            pen = ImageDraw.Draw(image)
+            for ends in random.integers(256, size=(25, 4)).tolist():
+                pen.line(ends, int(random.integers(100, 256)), int(random.integers(1, 5)))
+            font = ImageFont.truetype(random.choice(fonts), int(random.integers(45, 90)))
+            pen.text(
+                tuple(random.integers(95, 161, 2).tolist()),
+                letter,
+                int(random.integers(150, 256)),
+                font,
+                "mm",
+            )
+            (folder / split / letter).mkdir(parents=True, exist_ok=True)
+            image.rotate(random.uniform(-35, 35), Image.Resampling.BILINEAR).save(
+                folder / split / letter / f"{number}.png"
+            )
+    return folder
+
+
+STAND_INS = {"letters": letters, "close-ups": close_ups, "look-alikes": look_alikes}

@@ -100,3 +100,12 @@ def test_dropout_follows_every_convolution_but_the_first(monkeypatch):
     assert not rates
     network.train()(torch.randn(2, 3, 32, 32))
     assert rates == [0.2] * (sum(isinstance(layer, nn.Conv2d) for layer in network.modules()) - 1)
+
+
+def test_it_works_where_pytorch_has_no_onednn(monkeypatch):
+    """Convolutions then go to NNPACK, whose results are less exact and not channels last."""
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)
+    maps = torch.randn(16, 10, 8, 8)
+    ours, expected = (outcome(block, maps) for block in twins(bottleneck=True, dtype=torch.float32))
+    for one, other in zip(ours, expected, strict=True):
+        assert (one - other).float().norm() <= 0.01 * other.float().norm()

@@ -19,8 +19,7 @@ def updater_for(network, recipe):
 
 @pytest.mark.parametrize("frozen_norm", ["statistics", "all"])
 def test_a_step_moves_every_weight_but_the_frozen_ones(frozen_norm):
-    optimiser = replace(fast.CLASSIFIER.optimiser, name="muon")
-    recipe = replace(fast.CLASSIFIER, frozen_stages=2, frozen_norm=frozen_norm, optimiser=optimiser)
+    recipe = replace(fast.CLASSIFIER, frozen_stages=2, frozen_norm=frozen_norm)
     network = Hardware.choose("cpu").place(build("resnet18", 3))
     before = {name: values.clone() for name, values in network.state_dict().items()}
     updater = updater_for(network, recipe)

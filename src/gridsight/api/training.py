@@ -7,11 +7,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
 from gridsight.downloads import locate_dataset
 from gridsight.training.conducting import conduct
+from gridsight.training.recipes.choosing import read_wishes
 from gridsight.training.request import Request
 from gridsight.training.storage.run_folder import Run
 from gridsight.training.team import Team
@@ -47,7 +49,7 @@ def train(
     """
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
     request = Request(
-        data=str(locate_dataset(data)),
+        data=os.fspath(data),
         images=None if images is None else os.fspath(images),
         model=model,
         # A path must not be mistaken for a catalog name or a hub id.
@@ -61,6 +63,8 @@ def train(
         device=device,
         precision=precision,
     )
+    read_wishes(request.recipe, request.settings)  # A mistake is found before a benchmark is downloaded.
+    request = replace(request, data=str(locate_dataset(data)))
     started = time.monotonic()
     with _team(request, devices) as team:
         return conduct(request, team, started)

@@ -3,6 +3,7 @@
 import json
 import logging
 import shlex
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -80,7 +81,10 @@ def train(
     except Interrupted as stop:
         if not follows:
             added = ["--out", str(stop.folder)] * (out is None) + ["--resume"] * (not resume)
-            command = printable(shlex.join(["gridsight", *sys.argv[1:], *added]))
+            launcher = (
+                ["gridsight"] if training.torchrun_rank() is None else ["torchrun", "...", "-m", "gridsight"]
+            )
+            command = _typed(*launcher, *sys.argv[1:], *added)
             print(
                 f"Stopped, and saved in {printable(str(stop.folder))}. To go on:\n{command}", file=sys.stderr
             )
@@ -92,7 +96,12 @@ def train(
         return
     print_scores(run.validation)
     print(printable(f"Saved {run.model_path}"))
-    print(printable(f"Next: gridsight predict {shlex.quote(str(run.folder))} IMAGES --draw drawn"))
+    print("Next:", _typed("gridsight", "predict", str(run.folder), "IMAGES", "--draw", "drawn"))
+
+
+def _typed(*words: str) -> str:
+    """A command as this system's shell takes it."""
+    return printable((subprocess.list2cmdline if sys.platform == "win32" else shlex.join)(words))
 
 
 def _parse_change(text: str) -> tuple[str, object]:

@@ -26,7 +26,7 @@ class Evaluation:
     images: int
     metrics: dict[str, float]
     """`top1`, `top5` and `balanced`; or `map` and `auc`; or `ap`, `ap50`, `ap75`, `voc07` and `voc`."""
-    per_class: dict[str, dict[str, float | None]]
+    per_class: dict[str, dict[str, int | float | None]]
     """By the model's class names. The metrics of a class that the split lacks are None."""
 
     def to_json(self) -> dict[str, Any]:

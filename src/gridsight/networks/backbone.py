@@ -45,7 +45,11 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Normalised (N, 3, H, W) images to (N, classes) logits."""
-        return self.output(self.summary(self.backbone(images)[-1]).mean((2, 3)))
+        return self.output(self.embed(images))
+
+    def embed(self, images: Tensor) -> Tensor:
+        """The (N, width) descriptions that `output` reads."""
+        return self.summary(self.backbone(images)[-1]).mean((2, 3))
 
 
 def average_pooled(backbone: Backbone, classes: int) -> Classifier:

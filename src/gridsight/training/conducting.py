@@ -54,6 +54,8 @@ def conduct(request: Request, team: Team, started: float) -> Run:
             refuse_changes(earlier.identity, identity, f"{folder}: cannot be resumed with changes")
         if isinstance(earlier, Finished):
             log.info("The run in %s has finished already", folder)
+            if earlier.diverged:
+                log.warning("It stopped early, because its values stopped being finite")
             return Run(folder, earlier.validation)
         if earlier and earlier.standing.seconds_left is not None:
             allowed = earlier.standing.seconds_left

@@ -8,6 +8,7 @@ from gridsight.core.progress import Progress
 from gridsight.core.threads import map_ahead
 from gridsight.training.meter import Meter
 from gridsight.training.pace import Pace
+from gridsight.training.schedule import validations_until_stop
 from gridsight.training.signals import deferring_signals
 from gridsight.training.stepper import Stepper
 from gridsight.training.storage.keeper import Keeper
@@ -20,13 +21,13 @@ def fit(
     stepper: Stepper, validate: Validator, keeper: Keeper, pace: Pace, team: Team, progress: Progress
 ) -> None:
     """Step or validate, from where `keeper` stands, until `pace` says done and those weights are scored."""
-    standing, task, meter = keeper.standing, stepper.task, Meter()
+    standing, meter = keeper.standing, Meter()
     # A CPU's cores are all busy with the step, and more loaders would only interrupt it.
     loaders = 1 if stepper.hardware.device.type == "cpu" else None
     ahead = map_ahead(stepper.batches, itertools.count(standing.steps), workers=loaders)
     with closing(ahead), deferring_signals() as signals:
-        while standing.done < 1 or not standing.just_validated:
-            if _validation_is_due(standing, stepper.phases[-1].start):
+        while not _is_over(standing, stepper):
+            if _validation_is_due(standing, stepper):
                 stepper.rest()
                 if not stepper.is_finite():
                     raise NotFinite(f"the weights stopped being finite by step {standing.steps}")
@@ -34,16 +35,11 @@ def fit(
                 meter.restart()
             else:
                 batches = next(ahead)
-                note = meter.add(stepper.step(batches, standing), team.size * sum(len(b[0]) for b in batches))
+                images = team.size * sum(len(pixels) for pixels, *_ in batches)
+                reading = meter.add(stepper.step(batches, standing), images)
                 standing.steps += 1
-                if note:
-                    score = (
-                        f"  val {task.headline} {last[task.headline]:.3f}" for last in standing.history[-1:]
-                    )
-                    progress(
-                        standing.done,
-                        f"epoch {standing.steps / task.steps_per_epoch:.1f}  {note}{''.join(score)}",
-                    )
+                if reading:
+                    progress(*_report(standing, stepper, reading))
 
             # One decision for all ranks, whose clocks and signals differ.
             done, signal, diverged = team.highest(
@@ -55,11 +51,27 @@ def fit(
             if signal:
                 keeper.checkpoint()
                 raise Interrupted(int(signal), keeper.folder)
-            if not (standing.just_validated or _validation_is_due(standing, stepper.phases[-1].start)):
+            if not (standing.just_validated or _validation_is_due(standing, stepper)):
                 keeper.checkpoint_if_due()
 
 
-def _validation_is_due(standing: Standing, start: float) -> bool:
-    """Validations are spread evenly from the fraction `start` of the run to its end."""
-    share = (len(standing.history) + 1) / standing.validations
+def _is_over(standing: Standing, stepper: Stepper) -> bool:
+    return standing.just_validated and (standing.done >= 1 or _validations_left(standing, stepper) <= 0)
+
+
+def _validations_left(standing: Standing, stepper: Stepper) -> float:
+    return validations_until_stop(stepper.recipe.schedule, standing.scores(stepper.task.headline))
+
+
+def _validation_is_due(standing: Standing, stepper: Stepper) -> bool:
+    """Validations are spread evenly over the last phase."""
+    start, share = stepper.phases[-1].start, (len(standing.history) + 1) / standing.validations
     return not standing.just_validated and standing.done >= (1 if share >= 1 else start + share * (1 - start))
+
+
+def _report(standing: Standing, stepper: Stepper, reading: str) -> tuple[float, str]:
+    """The fraction done, of a run that ends as soon as its scores so far allow, and a note."""
+    task = stepper.task
+    end = min(1, (len(standing.history) + _validations_left(standing, stepper)) / standing.validations)
+    latest = "".join(f"  val {task.headline} {score:.3f}" for score in standing.scores(task.headline)[-1:])
+    return standing.done / end, f"epoch {standing.steps / task.steps_per_epoch:.1f}  {reading}{latest}"

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from gridsight.core.errors import GridsightError
-from gridsight.networks import RFCN, Network
+from gridsight.networks import RFCN, Classifier, Network
 from gridsight.training.recipes.settings import Optimiser, Recipe
 from gridsight.training.task import Phase
 
@@ -32,7 +32,9 @@ class Updater:
 
         self._trained = [weights for weights in network.parameters() if weights.requires_grad]
         self._matrices: dict[Tensor, Tensor] = {}
+        # VGG's fc6 and fc7 come trained, as the backbone does.
         in_backbone = set(network.backbone.parameters())
+        in_backbone.update(network.summary.parameters() if isinstance(network, Classifier) else ())
         orthogonalised = _muon_weights(network) if settings.name == "muon" else set()
         plain: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         muon: dict[tuple[float, float], list[Tensor]] = defaultdict(list)

@@ -17,7 +17,7 @@ from gridsight.training.recipes.situation import Situation
 from gridsight.training.request import Job
 from gridsight.training.session import Session
 from gridsight.training.setup import make_card
-from gridsight.training.start import choose_start, default_weights
+from gridsight.training.start import choose_start, default_weights, model_for_scratch
 from gridsight.training.storage.records import Finished, Standing, Stopped
 from gridsight.training.storage.run_folder import Run, finish
 from gridsight.training.team import Team
@@ -59,6 +59,7 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
             recipe=header.recipe,
             history=history,
             validation=kept,
+            diverged=header.standing.diverged,
         )
         finish(job.folder, record)
     if trace:
@@ -71,8 +72,13 @@ def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[Stopped, Graph
     request, data, weights = job.request, job.data, job.request.weights
     if request.model is None and weights is None and job.wishes.base == "fast":
         weights = team.from_leader(lambda: default_weights(data.dataset.task, hardware, request.minutes))
-    start = choose_start(data.dataset.task, request.model, weights)
-    recipe = choose_recipe(job.wishes, Situation(data, start.architecture, start.card))
+    model = request.model or (model_for_scratch(data) if weights == "none" else None)
+    start = choose_start(data.dataset.task, model, weights)
+    open_ended = request.minutes is None and "epochs" not in job.wishes.flattened()
+    on_cpu = hardware.device.type == "cpu"
+    situation = Situation(data, start.architecture, start.card, request.minutes, open_ended, on_cpu)
+    # Machines may differ, and all ranks must train alike.
+    recipe = team.from_leader(lambda: choose_recipe(job.wishes, situation))
     card = make_card(data, start, recipe, request.seed)
     header = Stopped(
         identity=job.identity, sample_share=data.share, recipe=recipe, card=card, standing=Standing()

@@ -17,13 +17,23 @@ def rate_share(schedule: Schedule, done: float, scores: Sequence[float]) -> floa
         return min(rising, 1, (1 - done) / (1 - _HELD_UNTIL))
     if schedule.shape == "steps":
         return min(rising, _CUT ** sum(done >= cut for cut in schedule.cuts))
-    return min(rising, _CUT ** min(_plateaus(scores, schedule.patience), schedule.most_cuts))
+    plateaus, _ = _plateaus(scores, schedule.patience)
+    return min(rising, _CUT ** min(plateaus, schedule.most_cuts))
 
 
-def _plateaus(scores: Sequence[float], patience: int) -> int:
+def validations_until_stop(schedule: Schedule, scores: Sequence[float]) -> float:
+    """How many more validations would end the run, if none of them were better."""
+    if schedule.shape != "plateau" or not schedule.stop:
+        return math.inf
+    plateaus, waited = _plateaus(scores, schedule.patience)
+    return (schedule.most_cuts + 1 - plateaus) * schedule.patience - waited + (not scores)
+
+
+def _plateaus(scores: Sequence[float], patience: int) -> tuple[int, int]:
+    """How many there have been, and how many validations the next has lasted so far."""
     count, waited, best = 0, 0, -math.inf
     for score in scores:
         waited, best = (0, score) if score > best else (waited + 1, best)
         if waited == patience:
             count, waited = count + 1, 0
-    return count
+    return count, waited

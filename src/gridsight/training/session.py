@@ -31,6 +31,7 @@ log = logging.getLogger("gridsight")
 
 # Shares of a time budget: what validation is planned to take in all, and the most that one may take.
 _VALIDATION_SHARE, _LARGEST_VALIDATION_SHARE = 0.06, 0.25
+_PREPARING_SHARE = 0.3
 _FEWEST_VALIDATION_IMAGES = 50
 _SCORING_SECONDS = 0.5
 _SAVED_BYTES_PER_SECOND = 150e6
@@ -58,7 +59,10 @@ class Session:
     def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> None:
         """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock."""
         hardware, team, header, standing = self._hardware, self._team, self._header, self._header.standing
-        with hardware.own_generators(), keeping_freed_memory(), self._explaining_memory():
+        with hardware.own_generators(), keeping_freed_memory(), self._explaining_memory(folder):
+            if team.leads and not standing.steps:  # The other ranks are given the leader's weights.
+                now = time.monotonic()
+                self.task.prepare(self.graph, hardware, now + _PREPARING_SHARE * (end - reserve - now))
             stepper = Stepper(self.graph, self.task, self._recipe, hardware, team, self._seed)
             self._require_two_images_per_pass(stepper.parts[0].of)
             validator = Validator(self.graph, self._data, hardware, team)
@@ -71,7 +75,8 @@ class Session:
                 )
             except UnreadableImage as error:
                 keeper.checkpoint()
-                raise UnreadableImage(f"{error}. The run is saved: put it back, and add --resume") from error
+                advice = f"put it back, and run again{self._resuming(folder)}"
+                raise UnreadableImage(f"{error}; {advice}") from error
             except NotFinite as error:
                 advice = "lower optimiser.rate with --set"
                 if standing.kept is None:
@@ -80,6 +85,7 @@ class Session:
                     raise GridsightError(
                         f"{folder / MODEL_FILE}: not written, because {error}; {advice}"
                     ) from error
+                standing.diverged = True
                 log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)
 
     def _pace(self, deadline: float, validator: Validator, standing: Standing) -> Pace:
@@ -110,11 +116,17 @@ class Session:
                 "settings: batch norm needs a batch_size of at least 2 for each device and pass"
             )
 
+    def _resuming(self, folder: Path) -> str:
+        """Before the first step there is nothing to resume, and `--resume` might find another run."""
+        return f" with --out {folder} --resume" if self._header.standing.steps else ""
+
     @contextmanager
-    def _explaining_memory(self) -> Iterator[None]:
+    def _explaining_memory(self, folder: Path) -> Iterator[None]:
         try:
             yield
         except torch.OutOfMemoryError as error:
             half = min(self._recipe.pass_size, math.ceil(self._recipe.batch_size / self._team.size)) // 2
-            advice = f"add --set pass_size={half} --resume" if half else "choose a smaller --size or --model"
+            advice = "choose a smaller --size or --model"
+            if half:
+                advice = f"add --set pass_size={half} and run again{self._resuming(folder)}"
             raise GridsightError(f"{self._hardware.device}: ran out of memory; {advice}") from error

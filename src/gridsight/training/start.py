@@ -13,13 +13,16 @@ from gridsight.artifacts.weights import load_graph
 from gridsight.core.architecture import DETECTOR_PREFIX
 from gridsight.core.card import Card, TaskName, task_of
 from gridsight.core.errors import GridsightError
+from gridsight.core.images import read_header
 from gridsight.core.names import PUBLISHED, in_catalog, require_in_catalog
+from gridsight.data import TrainingData
 from gridsight.training.transfer import can_seed
 
 log = logging.getLogger("gridsight")
 
 DEFAULT_MODELS: dict[TaskName, str] = {"classification": "densenet121", "detection": "rfcn_resnet18"}
 _MINUTES_FOR_RESNET50 = 8
+_FOR_TINY_IMAGES, _TINY_SIDE, _IMAGES_MEASURED = "resnet_14_2", 40, 50
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,16 @@ def default_weights(task: TaskName, hardware: Hardware, minutes: float | None) -
         return DETR
     # float32 steps take about twice as long.
     return DETR if (minutes or 0) >= _MINUTES_FOR_RESNET50 * (1 if hardware.bf16 else 2) else None
+
+
+def model_for_scratch(data: TrainingData) -> str | None:
+    """For a user who names no model and wants no weights: enlarging tiny images would only waste time."""
+    if data.dataset.task != "classification":
+        return None
+    paths = (
+        data.train.paths[at] for at in range(0, len(data.train), 1 + len(data.train) // _IMAGES_MEASURED)
+    )
+    return _FOR_TINY_IMAGES if max(min(read_header(path).size) for path in paths) <= _TINY_SIDE else None
 
 
 def choose_start(task: TaskName, model: str | None, weights: str | os.PathLike[str] | None) -> Start:

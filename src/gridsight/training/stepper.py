@@ -72,7 +72,7 @@ class Stepper:
             [self._gather_gradients(part, batch, standing.steps) for part, batch in pairs]
         ).sum()
         start, end = [*starts, 1][position : position + 2]
-        scores = [entry[self.task.headline] for entry in standing.history]
+        scores = standing.scores(self.task.headline)
         self._updater.descend(
             rate_share(self.recipe.schedule, (standing.done - start) / (end - start), scores)
         )

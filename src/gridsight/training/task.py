@@ -5,6 +5,8 @@ from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware
 from gridsight.core.card import Card
 from gridsight.networks import Network
 
@@ -43,6 +45,9 @@ class Task(Protocol):
 
     def batch(self, step: int, part: Part) -> Batch:
         """Depends on the seed and these alone, so any thread of any process may make any batch."""
+
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
+        """Set, before the first step, what needs no gradient steps. `deadline` is on the monotonic clock."""
 
     def phases(self, network: Network) -> Sequence[Phase]:
         """How `network` is trained. It is worth validating only during the last."""

@@ -1,7 +1,7 @@
 import pytest
 
 from gridsight import GridsightError
-from gridsight.data import read_dataset
+from gridsight.data import read_dataset, training_data
 from tests.data.examples import problems_of, save_images, write
 
 
@@ -49,3 +49,21 @@ def test_one_label_column_of_zeros_and_ones_is_two_classes(tmp_path):
 def test_any_other_value_is_named(rows, message, tmp_path):
     with pytest.raises(GridsightError, match=message):
         labels_in(tmp_path, "image,cat,dog\n" + rows)
+
+
+def test_an_empty_cell_among_lists_is_an_image_with_none_of_the_classes(tmp_path):
+    assert labels_in(tmp_path, "image,tags\na.jpg,\nb.jpg,cat|dog\n") == [{"cat", "dog"}, set()]
+
+
+def test_a_row_per_label_is_not_taken_for_single_labels(tmp_path):
+    labels_in(tmp_path, "image,label\n" + "".join(f"{name}.jpg,cat\n{name}.jpg,dog\n" for name in "abc"))
+    with pytest.raises(GridsightError, match="3 rows give an image a second class"):
+        training_data(tmp_path, seed=0)
+
+
+def test_notes_on_the_images_do_not_silently_replace_class_folders(tmp_path):
+    save_images(tmp_path, ["cat/a.jpg", "dog/b.jpg"])
+    notes = write(tmp_path / "notes.csv", "filename,blurred,verified\na.jpg,0,1\nb.jpg,1,1\n")
+    with pytest.raises(GridsightError, match="name this file, or move it away"):
+        read_dataset(tmp_path)
+    assert read_dataset(notes).classes == ("blurred", "verified")

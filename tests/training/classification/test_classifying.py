@@ -1,5 +1,6 @@
 import csv
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import gridsight
 from gridsight.artifacts.locating import locate
 from gridsight.data import training_data
 from gridsight.training.recipes import fast
+from gridsight.training.recipes.situation import Situation
 from gridsight.training.setup import make_card, make_task
 from gridsight.training.start import Start
 from gridsight.training.task import Part
@@ -35,7 +37,7 @@ def test_several_labels_from_a_table_to_predictions(classifier, tmp_path):
 
     cli("predict", run.folder, tmp_path / "0.png", tmp_path / "5.png", "--csv", tmp_path / "said.csv")
     with (tmp_path / "said.csv").open(encoding="utf-8-sig") as file:
-        assert sorted(row["label"] for row in csv.DictReader(file)) == ["", "blue", "red"]
+        assert [set(row["label"].split("|")) for row in csv.DictReader(file)] == [{""}, {"blue", "red"}]
     assert "AUC" in cli("eval", run.folder, table).stdout
     with pytest.raises(gridsight.GridsightError, match="only one gives several labels"):
         gridsight.load(run.folder, ensemble=[classifier.folder])
@@ -72,3 +74,39 @@ def test_a_class_that_shows_only_at_the_ends_of_a_long_image(fit, tmp_path):
     run = gridsight.train(tmp_path / "data", epochs=60, settings={"fit": fit}, out=tmp_path / "run", **TINY)
     assert locate(run.folder).card.resize.fit == fit
     assert gridsight.evaluate(run.folder, tmp_path / "data", engine="torch").metrics["top1"] == 1
+
+
+def test_the_head_is_solved_before_the_first_step(colours, tmp_path):
+    still = {"optimiser.rate": 1e-12, "size": 32, "epochs": 1}
+    solved, untouched = (
+        gridsight.train(
+            colours, model="resnet18", settings={**still, "head_images": count}, out=tmp_path / str(count)
+        )
+        for count in (12, 0)
+    )
+    assert solved.metrics["top1"] == 1 > untouched.metrics["top1"]
+
+
+def test_without_a_budget_it_stops_when_validation_stops_improving(colours, tmp_path):
+    settings = {
+        "schedule": {"shape": "plateau", "patience": 2, "most_cuts": 1, "stop": True},
+        "validations": 40,
+    }
+    run = gridsight.train(colours, epochs=200, settings=settings, out=tmp_path, **TINY)
+    scores = [entry["balanced"] for entry in json.loads((run.folder / "run.json").read_text())["history"]]
+    assert scores[-5:] == [1] * 5
+    assert scores.count(1) == 5
+
+
+def test_the_plan_follows_the_budget(shared):
+    data, start = training_data(shared / "flowers", seed=0), locate("densenet121").card
+    short, long, unlimited = (
+        fast.fast(Situation(data, "densenet121", start, minutes, minutes is None)) for minutes in (1, 5, None)
+    )
+    assert short.frozen_stages > long.frozen_stages
+    assert (long.schedule.stop, unlimited.schedule.stop) == (False, True)
+
+
+def test_tiny_images_from_scratch_get_a_network_of_their_size(colours, tmp_path):
+    card = locate(gridsight.train(colours, weights="none", epochs=1, out=tmp_path).folder).card
+    assert (card.architecture, card.resize.size) == ("resnet_14_2", 32)

@@ -198,7 +198,10 @@ def test_trouble_ends_in_a_message_with_the_model_intact(trouble, at_step, tmp_p
         action, message = {
             "disk": (lambda: patch.setattr(Path, "write_bytes", half_written), "No space left"),
             "image": (lambda: (data / "green").rename(tmp_path / "green"), r"green.*No such file.*--resume"),
-            "memory": (throw(torch.OutOfMemoryError()), "add --set pass_size=8 --resume"),
+            "memory": (
+                throw(torch.OutOfMemoryError()),
+                "add --set pass_size=8 and run again with --out .*run --resume",
+            ),
         }[trouble]
         at_step(7, action)
         with pytest.raises(gridsight.GridsightError, match=message):

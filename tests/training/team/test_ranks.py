@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 
 import gridsight
 from gridsight.training.storage.run_folder import earlier_run
+from gridsight.training.team.local import leading
 from tests.helpers import write_colours
 
 pytestmark = pytest.mark.usefixtures("unwarmed")
@@ -95,3 +96,8 @@ def test_gpus_share_a_batch(colours, tmp_path):
         gridsight.train(colours, model="densenet_bc_10_4", epochs=40, devices=2, out=tmp_path).metrics["top1"]
         == 1
     )
+
+
+def test_a_rank_that_cannot_start_is_reported_at_once():
+    with pytest.raises(gridsight.GridsightError, match="No module named absent"), leading(2, "absent", b""):
+        pytest.fail("the team met")

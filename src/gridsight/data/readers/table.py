@@ -37,8 +37,22 @@ def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
         if bool(table.columns.box) != bool(tables[0].columns.box):
             raise BadLabel(table.file.path, f"only one of this file and {files[0].name} has boxes")
         table.read()
+    if tables[0].columns.flags and not builder.survey.stands_alone:
+        _refuse_among_class_folders(files[0], builder)
     builder.report_unlabelled()
     return builder.build("detection" if tables[0].columns.box else "classification", "csv")
+
+
+def _refuse_among_class_folders(table: Path, builder: DatasetBuilder) -> None:
+    """Columns of 0 and 1 may as well be notes on the images, such as whether they are blurred."""
+    folders = {folder.name for folder in builder.finder.claimed_folders()}
+    if (
+        sum(not (names.split_mentioned(one) or names.named_like(one, names.IMAGE_FOLDERS)) for one in folders)
+        > 1
+    ):
+        raise BadLabel(
+            table, "its columns or the images' folders may be the classes: name this file, or move it away"
+        )
 
 
 class _Table:
@@ -49,7 +63,8 @@ class _Table:
         self._images: dict[tuple[str, File], int] = {}
         classes = builder.declare([self.columns.titles[at] for at in self.columns.flags], path)
         self._flagged = dict(zip(self.columns.flags, classes, strict=True))
-        self._has_decimal_comma = False
+        self._blanks: list[tuple[str, File, str, int]] = []
+        self._has_several_labels = self._has_decimal_comma = False
         self._doubtful_number: BadLabel | None = None
 
     def read(self) -> None:
@@ -73,6 +88,7 @@ class _Table:
                     (self._add_box if self.columns.box else self._add_class)(row, image, split, line)
         if self._has_decimal_comma and self._doubtful_number:
             raise self._doubtful_number
+        self._settle_blanks()
 
     def _split_of(self, row: dict[str, str]) -> str:
         split = names.split_mentioned(row.get("split", "")) or self._default_split
@@ -81,11 +97,20 @@ class _Table:
         return split
 
     def _add_class(self, row: dict[str, str], image: File, split: str, line: int) -> None:
-        if not (classes := [name for name in _SEPARATORS.split(row["label"]) if name.strip()]):
-            message = f"{quoted(row['image'])} has no label, and is left out"
-            self._builder.report(Kind.UNLABELLED, self.file.path, message, line, split)
-            return
-        self._add_labels(map(self._builder.label, classes), image, split, line)
+        if classes := [name for name in _SEPARATORS.split(row["label"]) if name.strip()]:
+            self._has_several_labels |= len(classes) > 1
+            self._add_labels(map(self._builder.label, classes), image, split, line)
+        else:
+            self._blanks.append((row["image"], image, split, line))
+
+    def _settle_blanks(self) -> None:
+        """Among lists of labels, an empty cell is the empty list. Elsewhere it is a label not yet given."""
+        for written, image, split, line in self._blanks:
+            if self._has_several_labels:
+                self._add_labels((), image, split, line)
+            else:
+                message = f"{quoted(written)} has no label, and is left out"
+                self._builder.report(Kind.UNLABELLED, self.file.path, message, line, split)
 
     def _add_flagged(self, cells: list[str], image: File, split: str, line: int) -> None:
         titles = self.columns.titles

@@ -18,7 +18,7 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 @contextmanager
 def csv_writer(path: Path, task: TaskName) -> Iterator[Write]:
-    """A row per image with its best class, or a row per label or box. Every image gets at least one row."""
+    """A row per image with its best class or all its labels, or a row per box. Every image gets a row."""
     headers = tuple(",".join(columns) for columns in _COLUMNS.values())
     # Without the byte order mark, Excel reads the file in the system's legacy encoding.
     with results_file(path, headers, encoding="utf-8-sig") as file:
@@ -38,8 +38,9 @@ def _rows(result: Prediction | Failure) -> list[dict[str, object]]:
     if isinstance(result, Classification):
         if not len(result):  # No class reached the threshold.
             return [{}]
-        said = zip(result.labels.tolist()[: None if result.multi_label else 1], result.scores, strict=False)
-        return [{"label": _as_text(label), "score": f"{score:.6f}"} for label, score in said]
+        said = slice(None if result.multi_label else 1)
+        scores = "|".join(f"{score:.6f}" for score in result.scores[said])
+        return [{"label": _as_text("|".join(result.labels[said])), "score": scores}]
     size: dict[str, object] = {"width": result.width, "height": result.height}
     rows = [
         {"label": _as_text(label), "score": f"{score:.6f}", **size}

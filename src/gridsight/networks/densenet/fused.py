@@ -65,9 +65,9 @@ class _FusedBlock(torch.autograd.Function):
                     affine, source = _affine(part, _moments(new) if learns else moments, new), new
                     inner += [new] * any(context.needs_input_grad)
                 affines.append(affine)
-                new = torch.convolution(
-                    _activated(source, affine), part.conv.weight.to(maps.dtype), None, *_geometry(part)
-                )
+                kernel = part.conv.weight.to(maps.dtype)
+                new = torch.convolution(_activated(source, affine), kernel, None, *_geometry(part))
+                new = new.contiguous(memory_format=torch.channels_last)  # Only oneDNN gives it so already.
         block[:, filled:] = new
         context.save_for_backward(block, *inner, *parameters)
         context.layers, context.affines = layers, affines

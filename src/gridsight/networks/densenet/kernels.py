@@ -5,6 +5,7 @@ Arithmetic is in float32, or in float64 for float64 maps. Sums are gathered in `
 channels) zeros, with a fixed share of the rows in each chunk, so that threads never change a result.
 """
 
+import functools
 import sys
 import threading
 from collections.abc import Iterator
@@ -25,7 +26,14 @@ _BITS = ir.IntType(32)
 # On Linux, Numba's threads are PyTorch's own OpenMP pool. Elsewhere, two runtimes would fight over the cores.
 _PARALLEL = sys.platform == "linux"
 _one_caller = threading.Lock()
-_kernel = numba.njit(parallel=_PARALLEL, cache=True, nogil=True, fastmath={"contract"})
+
+
+def _kernel(function: Any) -> Any:
+    compile_with = functools.partial(numba.njit, parallel=_PARALLEL, nogil=True, fastmath={"contract"})
+    try:
+        return compile_with(cache=True)(function)
+    except RuntimeError:  # Neither the package's folder nor the user's cache can be written.
+        return compile_with()(function)
 
 
 @contextmanager

@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware
+from gridsight.core.arrays import Indices
 from gridsight.core.card import Card
 from gridsight.data import Split
+from gridsight.data.sampling import sample_of
 from gridsight.networks import Network
 from gridsight.training import order
 from gridsight.training.augmentation import ImageStore, Varier
 from gridsight.training.classification.balance import balanced_pool, class_shares
 from gridsight.training.classification.crops import SquareCropper
+from gridsight.training.classification.head import solve_head
 from gridsight.training.recipes.settings import ClassifierRecipe
 from gridsight.training.task import Batch, Part, Phase
 
@@ -28,9 +34,7 @@ class ClassificationTask:
         self._crop = SquareCropper(card, recipe.augmentation)
         self._images = ImageStore(self._crop.useful_short_side)
         self._pool = balanced_pool(split) if recipe.balance else np.arange(len(split))
-        # Several labels need no shares: each class's threshold is fitted afterwards.
-        drawn = split.labels[self._pool] if self.headline == "balanced" else split.labels[:0]
-        self._shares = torch.from_numpy(class_shares(drawn, len(card.classes)))
+        self._shares = self._shares_in(split, self._pool)
 
     def batch(self, step: int, part: Part) -> Batch:
         """Pixels, (N, classes) ones for the classes that each image has, and the (classes,) shares."""
@@ -43,6 +47,13 @@ class ClassificationTask:
         present = images.presence(images.labels, len(self.card.classes))
         return torch.from_numpy(np.stack(squares)), torch.from_numpy(present).float(), self._shares
 
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
+        if count := self._recipe.head_images:
+            sample = sample_of(self._split, count, self._seed)
+            sample = sample.subset(np.random.default_rng(self._seed).permutation(len(sample)))
+            shares = self._shares_in(sample, np.arange(len(sample))).to(hardware.device)
+            solve_head(graph, sample, partial(self._loss, shares=shares), hardware, deadline)
+
     def phases(self, network: Network) -> Sequence[Phase]:
         return [
             Phase(
@@ -52,6 +63,11 @@ class ClassificationTask:
                 lambda images, targets: {"class": self._loss(network(images), *targets)},
             )
         ]
+
+    def _shares_in(self, split: Split, images: Indices) -> Tensor:
+        """Even, unless the task balances. Several labels need none: each class's threshold is fitted."""
+        labels = split.labels[images] if self.headline == "balanced" else split.labels[:0]
+        return torch.from_numpy(class_shares(labels, len(self.card.classes)))
 
     def _loss(self, logits: Tensor, present: Tensor, shares: Tensor) -> Tensor:
         if self.card.multi_label:

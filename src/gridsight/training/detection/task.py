@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware
 from gridsight.core.card import Card
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
@@ -30,6 +32,9 @@ class DetectionTask:
         """Pixels, then the fields of `Objects`."""
         pixels, objects = stack_scenes(self._scenes.draw(self._seed, step, part))
         return pixels, *objects
+
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
+        """Every new layer of a detector is learned by steps."""
 
     def phases(self, network: Network) -> Sequence[Phase]:
         assert isinstance(network, RFCN)

@@ -47,6 +47,8 @@ class Schedule(Settings, frozen=True, kw_only=True):
     patience: Count = 3
     """For `plateau`: how many validations without a better score bring a cut."""
     most_cuts: Count = 3
+    stop: bool = False
+    """For `plateau`: whether the run ends at the plateau after the last cut."""
 
 
 class Augmentation(Settings, frozen=True, kw_only=True):
@@ -103,6 +105,8 @@ class ClassifierRecipe(_Recipe, frozen=True, kw_only=True):
     """How an image becomes square. By default as the starting weights have it, or else by cropping."""
     balance: bool = False
     """Whether every class counts the same, however few images it has."""
+    head_images: Annotated[int, Meta(ge=0)] = 0
+    """On how many images, at most, the last layer is solved for before the first step."""
     label_smoothing: Fraction = 0.0
     dropout: BelowOne | None = None
     """By default, 0.5 in a VGG and none in a DenseNet."""

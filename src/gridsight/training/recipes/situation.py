@@ -14,6 +14,10 @@ class Situation:
     architecture: str
     start: Card | None
     """The card of the starting weights; None from scratch."""
+    minutes: float | None = None
+    open_ended: bool = False
+    """Whether the user gave neither minutes nor epochs."""
+    on_cpu: bool = True
     asked: Recipe | None = None
     """The recipe with the user's changes, for defaults that follow another setting."""
 

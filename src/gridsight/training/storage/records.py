@@ -24,6 +24,10 @@ class Standing(msgspec.Struct, kw_only=True):
     """How many are planned; 0 until that is settled."""
     validation_images: int = 0
     seconds_left: float | None = None
+    diverged: bool = False
+
+    def scores(self, metric: str) -> list[float]:
+        return [entry[metric] for entry in self.history]
 
     @property
     def just_validated(self) -> bool:
@@ -52,6 +56,8 @@ class Finished(_Record, kw_only=True):
 
     history: list[dict[str, int | float]]
     validation: Evaluation
+    diverged: bool
+    """Whether the run was cut short by values that were not finite."""
 
 
 def refuse_changes(then: dict[str, Any], now: dict[str, Any], complaint: str) -> None:

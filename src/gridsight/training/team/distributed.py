@@ -1,7 +1,9 @@
 """A team of several ranks. Gradients go by NCCL between GPUs; all else, and all between CPUs, by gloo."""
 
 import functools
+import itertools
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -11,6 +13,8 @@ from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from gridsight.training.team import RankLost, Team, Value
+
+_calls = itertools.count()
 
 
 class DistributedTeam(Team):
@@ -50,7 +54,7 @@ class DistributedTeam(Team):
 
     @functools.cached_property
     def _gpus(self) -> Any:
-        return distributed.new_group(backend="nccl")
+        return distributed.new_group(backend="nccl") if distributed.is_nccl_available() else None
 
 
 @contextmanager
@@ -61,7 +65,10 @@ def joining(store: distributed.Store, rank: int, size: int, local_rank: int) -> 
     except RuntimeError as error:
         # gloo's errors have no class of their own, and begin with its source file.
         if isinstance(error, distributed.DistError) or "gloo" in str(error):
-            raise RankLost("another process of this run has ended; add --resume to go on") from error
+            cause = re.sub(r"^\[.*?\] *", "", str(error).strip().split("\n")[0])
+            raise RankLost(
+                f"lost contact with another process of this run ({cause}); add --resume"
+            ) from error
         raise
     finally:
         distributed.destroy_process_group()
@@ -70,7 +77,8 @@ def joining(store: distributed.Store, rank: int, size: int, local_rank: int) -> 
 @contextmanager
 def joining_torchrun() -> Iterator[Team]:
     store, rank, size = next(distributed.rendezvous("env://"))
-    # torchrun's store outlives a restart, with the addresses of the ranks that are gone.
-    attempt = distributed.PrefixStore(f"gridsight/{os.environ.get('TORCHELASTIC_RESTART_COUNT')}", store)
+    # torchrun's store outlives a restart and an earlier call, with the addresses that the ranks had then.
+    restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT")
+    attempt = distributed.PrefixStore(f"gridsight/{restarts}/{next(_calls)}", store)
     with joining(attempt, rank, size, int(os.environ.get("LOCAL_RANK", 0))) as team:
         yield team

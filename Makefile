@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint gpu
 
 demo: .venv/.product
 	$(BIN)/gridsight demo
 
 test: lint
 	$(BIN)/pytest
+
+gpu: .venv/.development
+	$(BIN)/pytest -m gpu
+	$(BIN)/python benchmarks/steps.py densenet121:128 rfcn_resnet18:16 --steps 30
 
 lint: .venv/.development
 	$(BIN)/ruff check

@@ -1,4 +1,4 @@
-"""A classifier's training step beside a tuned torchvision loop, on a GPU if there is one.
+"""A training step beside a tuned torchvision loop, on a GPU if there is one.
 
     python benchmarks/steps.py [MODEL:BATCH...] [--peers eager memory_efficient compiled]
 

@@ -1,7 +1,8 @@
-"""Times a classifier's training step on random images: training_step.py MODEL BATCH FORM [--steps N]
+"""Times a training step on random images: training_step.py MODEL BATCH FORM [--steps N]
 
 Every form gets channels-last, bf16 where it is native, fused SGD, and an allocator that keeps freed memory.
 `gridsight` is our network. The others are torchvision's: `eager`, `compiled` and `memory_efficient`.
+For `rfcn_resnet18`, ours is the `fast` recipe's detector, and theirs is Faster R-CNN on the same backbone.
 """
 
 import argparse
@@ -15,8 +16,13 @@ import torchvision
 
 from gridsight.artifacts.hardware import Hardware
 from gridsight.core.names import small_network
+from gridsight.core.resizing import WholeImage
 from gridsight.networks import build
 from gridsight.training.allocator import keeping_freed_memory
+from gridsight.training.detection.phases import joint
+from gridsight.training.recipes import fast
+
+DETECTOR_SIDE = 416
 
 
 def theirs(name, form):
@@ -29,6 +35,40 @@ def theirs(name, form):
     network.features.conv0 = torch.nn.Conv2d(3, 2 * small.width, 3, padding=1, bias=False)
     del network.features.norm0, network.features.relu0, network.features.pool0
     return network
+
+
+def classifying(name, form, batch, hardware):
+    """The network, and a function that gives its loss."""
+    network = hardware.place(build(name) if form == "gridsight" else theirs(name, form))
+    images = noise(batch, 32 if small_network(name) else 224, hardware)
+    labels = torch.randint(10, (batch,), device=hardware.device)
+    forward = torch.compile(network) if form == "compiled" else network
+    return network, hardware.autocast()(lambda: torch.nn.functional.cross_entropy(forward(images), labels))
+
+
+def detecting(name, form, batch, hardware):
+    images, starts = (
+        noise(batch, DETECTOR_SIDE, hardware),
+        300 * torch.rand(batch, 8, 2, device=hardware.device),
+    )
+    boxes, labels = torch.cat((starts, starts + 64), dim=2), torch.ones_like(starts[..., 0]).long()
+    if form == "gridsight":
+        network = hardware.place(build(name, 7, detector=fast.DETECTOR.detector))
+        (phase,) = joint(network, fast.DETECTOR.loss)
+        network.backbone.eval().stages[: fast.DETECTOR.frozen_stages].requires_grad_(False)
+        targets = (boxes, labels, labels > 0, labels < 0)
+        return network, hardware.autocast()(lambda: sum(phase.losses(images, targets).values()))
+    import faster_rcnn
+
+    network = faster_rcnn.build(7, WholeImage(DETECTOR_SIDE, DETECTOR_SIDE), hardware)
+    if form == "compiled":
+        network.backbone.compile()
+    targets = [{"boxes": some, "labels": theirs} for some, theirs in zip(boxes, labels, strict=True)]
+    return network, lambda: sum(network(list(images.sigmoid()), targets).values())
+
+
+def noise(batch, side, hardware):
+    return torch.randn(batch, side, side, 3, device=hardware.device).permute(0, 3, 1, 2)
 
 
 def peak_megabytes(device):
@@ -46,18 +86,14 @@ def main():
     arguments = parser.parse_args()
     name, form, hardware = arguments.model, arguments.form, Hardware.choose()
     torch.backends.cudnn.benchmark = True
-    network = hardware.place(build(name) if form == "gridsight" else theirs(name, form))
-    optimiser = torch.optim.SGD(network.parameters(), 1e-3, momentum=0.9, fused=True)
-    side = 32 if small_network(name) else 224
-    images = torch.randn(arguments.batch, side, side, 3, device=hardware.device).permute(0, 3, 1, 2)
-    labels = torch.randint(10, (arguments.batch,), device=hardware.device)
-    forward = torch.compile(network) if form == "compiled" else network
+    task = detecting if name == "rfcn_resnet18" else classifying
+    network, find_loss = task(name, form, arguments.batch, hardware)
+    optimiser = torch.optim.SGD(network.parameters(), 1e-5, momentum=0.9, fused=True)
     before, times = peak_megabytes(hardware.device), []
     with keeping_freed_memory():
         for _ in range(2 + arguments.steps):
             started = time.perf_counter()
-            with hardware.autocast():
-                loss = torch.nn.functional.cross_entropy(forward(images), labels)
+            loss = find_loss()
             loss.backward()
             optimiser.step()
             optimiser.zero_grad()

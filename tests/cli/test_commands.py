@@ -108,3 +108,13 @@ def test_the_demo_leaves_pictures(tmp_path):
     shown = gridsight.demo(tmp_path, minutes=0.1)
     assert "military uniform" in shown.photo.labels
     assert [Image.open(path).width for path in shown.pictures] == [512, 480, 480, 480]
+
+
+def test_shards_divide_the_input_between_them(classifier, colours):
+    def images(*options):
+        printed = cli("predict", classifier.folder, colours, "--json", *options).stdout
+        return [json.loads(line)["image"] for line in printed.splitlines()]
+
+    whole = images()
+    assert [images("--shard", f"{index}/2") for index in (0, 1)] == [whole[::2], whole[1::2]]
+    assert "from 0 to N - 1" in cli("predict", classifier.folder, colours, "--shard", "2/2").stderr

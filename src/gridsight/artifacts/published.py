@@ -129,6 +129,17 @@ def _timm_card(repository: str, config_file: Path) -> Card:
 
 def _fetch(repository: str, name: str) -> Path | None:
     """A file's place in Hugging Face's cache, downloaded if need be; None if the repository lacks it."""
+    from huggingface_hub import constants
+
+    # The cache's documented layout. Importing the client to ask it would take a sixth of a prediction.
+    home = Path(constants.HF_HUB_CACHE, "--".join(("models", *repository.split("/"))))
+    with suppress(OSError):
+        if (known := home / "snapshots" / (home / "refs" / "main").read_text() / name).is_file():
+            return known
+    return _ask_hub(repository, name)
+
+
+def _ask_hub(repository: str, name: str) -> Path | None:
     from huggingface_hub import (
         errors,
         get_hf_file_metadata,

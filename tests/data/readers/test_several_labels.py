@@ -16,7 +16,7 @@ def labels_in(folder, text):
     [
         "image,labels\na.jpg,top|long skirt\nb.jpg,top\n",
         "Image Index,Finding Labels,Patient Age\na.jpg,top ; long skirt;top,58\nb.jpg,top|,61\n",
-        "filename, top, long skirt\na.jpg, 1, 1\nb.jpg, 1, 0\n",
+        "Clothes, spring\n\nfilename, top, long skirt\na.jpg, 1, 1\nb.jpg, 1, 0\n",
         "\ufefflong skirt;top;id;\r\nTRUE;1.0;a;\r\n;TRUE;b;\r\n",
     ],
 )
@@ -40,7 +40,7 @@ def test_one_label_column_of_zeros_and_ones_is_two_classes(tmp_path):
 @pytest.mark.parametrize(
     ("rows", "message"),
     [
-        ("a.jpg,1,58\n", "only columns of 0 and 1"),
+        ("a.jpg,1,0\nb.jpg,1,N/A\n", "'dog' is 'N/A', not 0 or 1"),
         ("a.jpg,1,0\n" * 100 + "b.jpg,-1,0\n", "102.*'cat' is '-1', not 0 or 1"),
         ("a.jpg,1,0\nb.jpg,1\n", "this row only 2"),
     ],

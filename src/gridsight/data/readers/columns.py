@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 
 from gridsight.data.limits import MAX_DATASET_FILE_BYTES
 from gridsight.data.listing import is_image
-from gridsight.data.problems import BadLabel
-from gridsight.data.readers.text import flag, lines
+from gridsight.data.problems import BadLabel, quoted
+from gridsight.data.readers.text import is_flag, lines
 
 BoxForm: TypeAlias = Literal["corners", "corner and size", "centre and size"]
 
@@ -93,21 +93,27 @@ def find_header(path: Path) -> tuple[str, int, list[str]]:
             roles = _roles(cells)
             if "image" in roles and roles.keys() & {"label", *_BOX_ONLY}:
                 return delimiter, at, cells
-            if position == 0 and _flag_columns(path, delimiter, at, cells):
+            if _flag_columns(path, delimiter, at, cells):
                 return delimiter, at, cells
             if position == 0 and len(cells) == 2 and is_image(cells[0]):
                 return delimiter, 0, ["image", "label"]
     raise BadLabel(
         path,
         "has no header with an `image` (or `filename`) column and either a `label` (or `class`) column, "
-        "or only columns of 0 and 1",
+        "or a column of 0 and 1 for each class",
     )
 
 
 def recognise_labels(path: Path) -> None:
-    """`find_header`, but `predict`'s own output does not pass for labels."""
-    if _roles(find_header(path)[2]).keys() >= {"score", "error"}:
+    """`find_header`, but neither `predict`'s own output nor a table of mixed notes passes for labels."""
+    delimiter, line, titles = find_header(path)
+    if _roles(titles).keys() >= {"score", "error"}:
         raise BadLabel(path, "holds predictions: name the file itself to use them as labels")
+    for at, cell in _first_cells(path, delimiter, line, _flag_columns(path, delimiter, line, titles)):
+        if not is_flag(cell) and cell.strip() != titles[at]:
+            raise BadLabel(
+                path, f"has no `label` column, and {quoted(titles[at])} is {quoted(cell)}, not 0 or 1"
+            )
 
 
 def read_columns(path: Path) -> Columns:
@@ -136,20 +142,25 @@ def read_columns(path: Path) -> Columns:
 
 
 def _flag_columns(path: Path, delimiter: str, line: int, titles: list[str]) -> tuple[int, ...]:
-    """The columns of the classes, if the first rows have two or more that hold 0 or 1, and no others."""
+    """The columns of the classes, if there are several and the first rows hold mostly 0 and 1."""
     roles = _roles(titles)
     if "image" not in roles or "label" in roles:
         return ()
     taken = roles["image"][:1] + roles.get("split", [])[:1]
     flags = tuple(at for at, title in enumerate(titles) if title and at not in taken)
-    rows = csv.reader(
-        islice(lines(path, MAX_DATASET_FILE_BYTES), line, line + _TRIAL_ROWS), delimiter=delimiter
-    )
+    cells = [cell for _, cell in _first_cells(path, delimiter, line, flags) if cell.strip()]
+    return flags if len(flags) > 1 and 2 * sum(map(is_flag, cells)) > len(cells) else ()
+
+
+def _first_cells(path: Path, delimiter: str, line: int, columns: tuple[int, ...]) -> list[tuple[int, str]]:
+    """Each with its column."""
+    body = islice(lines(path, MAX_DATASET_FILE_BYTES), line, line + _TRIAL_ROWS)
     try:
-        marks = [flag(row[at], "") for row in rows for at in flags if at < len(row)]
-    except (ValueError, csv.Error):
-        return ()
-    return flags if len(flags) > 1 and any(marks) else ()
+        return [
+            (at, row[at]) for row in csv.reader(body, delimiter=delimiter) for at in columns if at < len(row)
+        ]
+    except csv.Error:
+        return []
 
 
 def _roles(cells: list[str]) -> dict[str, list[int]]:

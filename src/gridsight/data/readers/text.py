@@ -32,6 +32,9 @@ def opened(path: Path, max_bytes: int, *, binary: bool = False) -> Iterator[IO[A
         raise BadLabel(path, f"cannot be read ({error.strerror})") from error
 
 
+_TRUE, _FALSE = ("1", "1.0", "true", "yes"), ("", "0", "0.0", "false", "no", "unspecified")
+
+
 def start_of(path: Path) -> bytes:
     """Enough of a file to tell its format by. NULs are dropped so that UTF-16 is recognised as well."""
     with opened(path, max_bytes=2**63, binary=True) as file:
@@ -92,10 +95,11 @@ def stated_size(width: str | float | None, height: str | float | None) -> tuple[
         return 0, 0
 
 
+def is_flag(text: str) -> bool:
+    return text.strip().lower() in _TRUE + _FALSE
+
+
 def flag(text: str, what: str) -> bool:
-    word = text.strip().lower()
-    if word in ("1", "1.0", "true", "yes"):
-        return True
-    if word in ("", "0", "0.0", "false", "no", "unspecified"):
-        return False
+    if is_flag(text):
+        return text.strip().lower() in _TRUE
     raise ValueError(f"{what} is {quoted(text)}, not 0 or 1")

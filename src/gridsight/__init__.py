@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from gridsight.api.explaining import explain as explain
     from gridsight.api.exporting import export as export
     from gridsight.api.loading import load as load
+    from gridsight.api.optimizing import optimize as optimize
     from gridsight.api.training import train as train
     from gridsight.core.errors import GridsightError as GridsightError
     from gridsight.core.errors import Interrupted as Interrupted
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from gridsight.core.results import Failure as Failure
     from gridsight.inference.evaluation import Evaluation as Evaluation
     from gridsight.inference.model import Model as Model
+    from gridsight.optimizing.outcome import Optimization as Optimization
     from gridsight.training.storage.run_folder import Run as Run
 
 # Each name is imported when first used, so that a command pays only for what it needs.
@@ -31,6 +33,7 @@ _HOMES = {
     "export": "api.exporting",
     "load": "api.loading",
     "models": "api.catalog",
+    "optimize": "api.optimizing",
     "train": "api.training",
     "Classification": "core.results",
     "Detections": "core.results",
@@ -39,6 +42,7 @@ _HOMES = {
     "GridsightError": "core.errors",
     "Interrupted": "core.errors",
     "Model": "inference.model",
+    "Optimization": "optimizing.outcome",
     "Run": "training.storage.run_folder",
     "UnreadableImage": "core.errors",
 }

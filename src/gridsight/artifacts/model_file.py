@@ -29,6 +29,12 @@ class StoredModel:
     def is_export(self) -> bool:
         return self.path.suffix.lower() == EXPORT_SUFFIX
 
+    def require_weights(self) -> None:
+        if self.is_export:
+            raise GridsightError(
+                f"{self.path}: is an export, but this needs the model file that it was made from"
+            )
+
 
 def read_model_file(path: Path, name: str | None = None) -> StoredModel:
     return StoredModel(path, Card.from_metadata(safetensors_metadata(path), path), name or path.name)

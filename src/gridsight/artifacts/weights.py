@@ -37,10 +37,7 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
 def load_graph(stored: StoredModel) -> Graph:
     """The stored model on the CPU, in evaluation mode."""
     card = stored.card
-    if stored.is_export:
-        raise GridsightError(
-            f"{stored.path}: is an export, but this needs the model file that it was made from"
-        )
+    stored.require_weights()
     with torch.device("meta"):  # Initialising VGG's weights only to replace them would take seconds.
         try:
             network = build_for(card)

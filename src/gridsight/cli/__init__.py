@@ -14,6 +14,7 @@ from gridsight.cli.evaluate import evaluate
 from gridsight.cli.explain import explain
 from gridsight.cli.export import export
 from gridsight.cli.models import models
+from gridsight.cli.optimize import optimize
 from gridsight.cli.predict import predict
 from gridsight.cli.train import train
 from gridsight.core.errors import GridsightError
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, models, check, train, predict, export, explain):
+for command in (demo, models, check, train, predict, export, optimize, explain):
     app.command()(command)
 app.command("eval")(evaluate)
 

@@ -1,4 +1,4 @@
-"""An evaluation as a table for people."""
+"""Scores as tables for people."""
 
 from rich import box
 from rich.console import Console
@@ -7,11 +7,13 @@ from rich.text import Text
 
 from gridsight.core.text import printable
 from gridsight.inference.evaluation import Evaluation
+from gridsight.optimizing.outcome import Optimization
 
 _MOST_ROWS = 30
 _TITLES = {
     "top1": "top-1",
     "top5": "top-5",
+    "balanced": "balanced",
     "map": "AP",
     "auc": "AUC",
     "ap": "COCO AP",
@@ -44,3 +46,18 @@ def print_scores(evaluation: Evaluation) -> None:
     Console(highlight=False).print(table)
     if balanced is not None:
         print(f"Balanced accuracy, the mean of the classes' top-1: {balanced:.3f}")
+
+
+def print_comparison(result: Optimization) -> None:
+    table = Table("", "images/s", "MB", box=box.SIMPLE, show_edge=False)
+    for name in result.before.metrics:
+        table.add_column(_TITLES[name])
+    for column in table.columns[1:]:
+        column.justify = "right"
+    for title, one in (("before", result.before), ("after", result.after)):
+        values = (f"{value:.3f}" for value in one.metrics.values())
+        table.add_row(title, f"{one.images_per_second:.0f}", f"{one.megabytes:.1f}", *values)
+    Console(highlight=False).print(table)
+    ratio = result.after.images_per_second / result.before.images_per_second
+    agreement = f"agreement with the original {result.agreement:.3f} on {result.images:,} images"
+    print(f"{ratio:.1f} times as fast; {agreement}")

@@ -52,6 +52,8 @@ class Provenance(Settings, frozen=True, omit_defaults=True):
     seed: int | None = None
     steps: int | None = None
     validation: dict[str, float] = msgspec.field(default_factory=dict)
+    optimised: tuple[str, ...] = ()
+    """What `optimize` changed. Such an export need not have the layers that its architecture names."""
 
 
 class Card(Settings, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Where files are kept, and writing one so that a reader sees the old or the new, never half of either."""
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,17 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
         raise
     except OSError as error:
         raise GridsightError(f"{path}: cannot be written ({error.strerror or error})") from error
+
+
+def require_writable(path: Path) -> None:
+    """Find out now, not after the work, that a file cannot be written. Nothing is left behind."""
+    if path.is_dir():
+        raise GridsightError(f"{path}: cannot be written (it is a folder)")
+    try:
+        nearest = next(folder for folder in path.absolute().parents if folder.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise GridsightError(f"{path}: cannot be written ({error.strerror})") from error
 
 
 def remove_scratch(folder: Path) -> None:

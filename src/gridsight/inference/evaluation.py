@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from gridsight.core.arrays import Indices
 from gridsight.core.card import Card, TaskName
@@ -88,6 +89,16 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
         scores = _score_detections(truths, answers, len(card.classes))
     per_class = dict(zip(card.names, scores.per_class, strict=True))
     return Evaluation(card.task, name, len(split), scores.overall, per_class)
+
+
+def calibrated(card: Card, evaluation: Evaluation) -> Card:
+    """With these scores, and the thresholds that maximised F1; a class never found gets their median."""
+    card = replace(card, provenance=replace(card.provenance, validation=evaluation.metrics))
+    best = [scores.get("best_threshold") for scores in evaluation.per_class.values()]
+    if not (found := [threshold for threshold in best if threshold is not None]):
+        return card
+    usual = float(np.median(found))
+    return replace(card, thresholds=tuple(round(usual if value is None else value, 4) for value in best))
 
 
 def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], classes: int) -> Scores:

@@ -16,7 +16,7 @@ from gridsight.training.recipes.choosing import choose_recipe, resumed_recipe
 from gridsight.training.recipes.situation import Situation
 from gridsight.training.request import Job
 from gridsight.training.session import Session
-from gridsight.training.setup import make_card
+from gridsight.training.setup import make_card, make_graph, make_task
 from gridsight.training.start import choose_start, default_weights, model_for_scratch
 from gridsight.training.storage.records import Finished, Standing, Stopped
 from gridsight.training.storage.run_folder import Run, finish
@@ -38,12 +38,16 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
         header, weights = replace(job.stopped, recipe=recipe), None
     else:
         header, weights = _beginning(job, hardware, team)
-    session = Session(job.data, header, weights, hardware, team, request.seed)
+    task = make_task(job.data, header.card, header.recipe, request.seed)
+    with hardware.own_generators():
+        hardware.seed(request.seed)
+        graph = make_graph(header.card, weights, header.recipe)
+    session = Session(job.data, header, task, graph, hardware, team, request.seed)
     _announce(header, hardware, team)
 
     end = started + seconds_spent_downloading() + allowed
     warms = team.leads and warming.is_worth_warming(hardware.device.type, allowed)
-    trace = Trace(session.graph) if warms else None
+    trace = Trace(graph) if warms else None
     reserve = _START_AND_EXIT_SECONDS + (trace.estimated_seconds_to_finish if trace else 0)
     with (
         threads_within_quota(),

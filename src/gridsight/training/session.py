@@ -19,11 +19,11 @@ from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.loop import fit
 from gridsight.training.pace import ClockPace, Pace, StepPace
 from gridsight.training.recipes.settings import ClassifierRecipe, Recipe
-from gridsight.training.setup import make_graph, make_task
 from gridsight.training.stepper import Stepper
 from gridsight.training.storage.keeper import Keeper
 from gridsight.training.storage.records import Standing, Stopped
 from gridsight.training.storage.run_folder import CHECKPOINT_FILE
+from gridsight.training.task import Task
 from gridsight.training.team import Team
 from gridsight.training.validation import Validator
 
@@ -43,7 +43,8 @@ class Session:
         self,
         data: TrainingData,
         header: Stopped,
-        weights: Graph | None,
+        task: Task,
+        graph: Graph,
         hardware: Hardware,
         team: Team,
         seed: int,
@@ -51,10 +52,7 @@ class Session:
         """`header` has the card and the recipe, and says where to begin. The run keeps it up to date."""
         self._data, self._header, self._hardware, self._team, self._seed = data, header, hardware, team, seed
         self._recipe: Recipe = header.recipe
-        self.task = make_task(data, header.card, self._recipe, seed)
-        with hardware.own_generators():
-            hardware.seed(seed)
-            self.graph = make_graph(header.card, weights, self._recipe)
+        self.task, self.graph = task, graph
 
     def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> None:
         """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock."""

@@ -36,12 +36,12 @@ def carry_over(source: Graph, network: Network, card: Card) -> None:
             rows = [*range(first), *(first + known[label] for label in card.names)]
             tensor = tensor.unflatten(0, (first + len(source.card.classes), -1))[rows].flatten(0, 1)
         if name == "summary.fc6.weight":
-            tensor = _for_window(tensor, slots[name].shape[1])
+            tensor = for_window(tensor, slots[name].shape[1])
         if slots[name].shape == tensor.shape:
             slots[name].copy_(tensor)
 
 
-def _for_window(fc6: Tensor, inputs: int) -> Tensor:
+def for_window(fc6: Tensor, inputs: int) -> Tensor:
     """VGG's fc6 for another input size: what it computes when the maps are first averaged to its own."""
     if fc6.shape[1] == inputs:
         return fc6

@@ -5,7 +5,7 @@ import functools
 import itertools
 import threading
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -98,6 +98,17 @@ class OpenVinoEngine:
         with optional():
             store(slot, lambda path: path.write_bytes(compiled.export_model().getbuffer()))
         return compiled
+
+
+def compile_in_memory(export: bytes) -> Callable[[Pixels], Outputs]:
+    """A function from one image of any size to the outputs of a graph that is not worth caching."""
+    request = _core().compile_model(_core().read_model(export), "CPU").create_infer_request()
+
+    def run(pixels: Pixels) -> Outputs:
+        request.start_async(np.ascontiguousarray(pixels[None]))
+        return _finish(request)
+
+    return run
 
 
 @functools.cache

@@ -94,13 +94,18 @@ def _classifier(situation: Situation) -> ClassifierRecipe:
     return recipe
 
 
+def for_backbone(recipe: ClassifierRecipe, backbone: str) -> ClassifierRecipe:
+    """With the rate at which a trained `backbone` is fine-tuned."""
+    if backbone.startswith("vgg"):  # Its wide layers have no batch norm to absorb large updates.
+        return replace(recipe, optimiser=replace(recipe.optimiser, backbone_share=0.04))
+    return recipe
+
+
 def _fine_tuning(situation: Situation, start: Card) -> ClassifierRecipe:
-    recipe, data = CLASSIFIER, situation.data
+    recipe, data = for_backbone(CLASSIFIER, situation.backbone), situation.data
     affordable = (situation.minutes or math.inf) * _IMAGES_PER_CPU_MINUTE if situation.on_cpu else math.inf
     if affordable < _EPOCHS_WORTH_UNFREEZING * len(data.train):
         recipe = replace(recipe, frozen_stages=recipe.frozen_stages + 1)
-    if situation.backbone.startswith("vgg"):  # Its wide layers have no batch norm to absorb large updates.
-        recipe = replace(recipe, optimiser=replace(recipe.optimiser, backbone_share=0.04))
     if start.task == "classification" and start.class_indices().keys() >= set(data.dataset.classes):
         recipe = replace(recipe, head_images=0)  # The trained head carries over.
     return recipe

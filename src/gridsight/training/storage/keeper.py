@@ -1,7 +1,6 @@
 """Saving as a run goes: the checkpoint that it can resume from, and the model that it keeps."""
 
 import math
-import statistics
 import time
 from pathlib import Path
 
@@ -10,9 +9,8 @@ from msgspec.structs import replace
 
 from gridsight.artifacts.model_file import MODEL_FILE
 from gridsight.artifacts.weights import load_tensors, save_model, save_tensors
-from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
-from gridsight.inference.evaluation import Evaluation
+from gridsight.inference.evaluation import Evaluation, calibrated
 from gridsight.training.stepper import Stepper
 from gridsight.training.storage.records import Stopped
 from gridsight.training.storage.run_folder import CHECKPOINT_FILE, CHECKPOINT_KEY
@@ -72,17 +70,6 @@ class Keeper:
     def _save_model_if_kept(self) -> None:
         kept, steps, graph = self.standing.kept, self.standing.steps, self._stepper.graph
         if self._team.leads and kept and self.standing.kept_steps == steps:
-            card = _calibrated(self._stepper.task.card, kept)
-            graph.card = replace(
-                card, provenance=replace(card.provenance, steps=steps, validation=kept.metrics)
-            )
+            card = calibrated(self._stepper.task.card, kept)
+            graph.card = replace(card, provenance=replace(card.provenance, steps=steps))
             save_model(graph, self.folder / MODEL_FILE)
-
-
-def _calibrated(card: Card, evaluation: Evaluation) -> Card:
-    """Each class gets the threshold that maximised its F1; one never found gets the others' median."""
-    best = [scores.get("best_threshold") for scores in evaluation.per_class.values()]
-    if not (found := [threshold for threshold in best if threshold is not None]):
-        return card
-    usual = statistics.median(found)
-    return replace(card, thresholds=tuple(round(usual if value is None else value, 4) for value in best))

@@ -1,0 +1,1 @@
+"""Making a trained model faster, within a guard on what it may lose."""

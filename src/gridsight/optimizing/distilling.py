@@ -1,0 +1,98 @@
+"""Training a draft to answer as the original does, though it sees smaller images."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from msgspec import structs
+from torch import Tensor
+from torch.nn import functional as F
+
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware
+from gridsight.core.card import Category
+from gridsight.core.errors import Interrupted
+from gridsight.core.progress import Progress
+from gridsight.data import TrainingData
+from gridsight.networks import Classifier, Network
+from gridsight.optimizing.drafts import Draft
+from gridsight.training.recipes import fast
+from gridsight.training.recipes.settings import ClassifierRecipe
+from gridsight.training.session import Session
+from gridsight.training.setup import make_task
+from gridsight.training.storage.records import Standing, Stopped
+from gridsight.training.task import Batch, Phase
+from gridsight.training.team import Team
+
+_TEMPERATURE = 2
+_DESCRIPTION_WEIGHT = 4
+
+
+def distil(
+    draft: Draft, teacher: Graph, data: TrainingData, hardware: Hardware, end: float, progress: Progress
+) -> Draft:
+    """Train a copy of `draft` on `data.train` until `end`, a `time.monotonic` reading."""
+    student = draft.changed("training", "distilled", draft.card)
+    recipe = fast.for_backbone(fast.CLASSIFIER, draft.card.architecture)
+    recipe = structs.replace(recipe, validations=1, keep="last")
+    task = _Imitation(student, hardware.place(teacher).eval(), data, recipe)
+    header = Stopped(identity={}, sample_share=1, recipe=recipe, card=draft.card, standing=Standing())
+    # The loop ends on a validation. It chooses nothing here, so one image will do.
+    token = replace(data, val=data.val.subset(data.val.owners()[:1]))
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            Session(token, header, task, student.graph, hardware, Team(), 0).run(
+                Path(scratch), end, 0, progress
+            )
+        except Interrupted:
+            raise KeyboardInterrupt from None  # There is nothing to resume.
+    student.graph = Graph(student.graph.network.cpu(), draft.card).eval()
+    return student
+
+
+class _Imitation:
+    """A task whose targets are the teacher's logits and descriptions of the same crops at its own size."""
+
+    def __init__(self, student: Draft, teacher: Graph, data: TrainingData, recipe: ClassifierRecipe) -> None:
+        self.card, self._side, self._teacher = student.card, student.side, teacher.network
+        # The labels serve only to draw rare classes more often.
+        labelled = structs.replace(
+            teacher.card,
+            classes=tuple(map(Category, data.dataset.classes)),
+            multi_label=data.multi_label,
+            thresholds=(0.5,) * len(data.dataset.classes) * data.multi_label,
+        )
+        crops = make_task(data, labelled, recipe, 0)
+        self.batch, self.steps_per_epoch = crops.batch, crops.steps_per_epoch
+        self.headline = "map" if self.card.multi_label else "top1"
+
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
+        """The student starts with the teacher's head."""
+
+    def phases(self, network: Network) -> Sequence[Phase]:
+        teacher = self._teacher
+        assert isinstance(network, Classifier)
+        assert isinstance(teacher, Classifier)
+
+        def losses(images: Tensor, _: Batch) -> dict[str, Tensor]:
+            with torch.no_grad():
+                wanted = teacher.embed(images)
+                wanted_logits = teacher.output(wanted).float() / _TEMPERATURE
+            described = network.embed(F.interpolate(images, self._side, mode="bilinear", antialias=True))
+            logits = network.output(described).float() / _TEMPERATURE
+            if self.card.multi_label:
+                answers = F.binary_cross_entropy_with_logits(logits, wanted_logits.sigmoid(), reduction="sum")
+            else:
+                answers = F.kl_div(logits.log_softmax(1), wanted_logits.softmax(1), reduction="sum")
+            # A few logits say little about an image. The description that they are read from says far more.
+            apart = F.mse_loss(described.float(), wanted.float()) / wanted.float().square().mean().clamp(
+                min=1e-6
+            )
+            return {
+                "answers": _TEMPERATURE**2 * answers / len(images),
+                "descriptions": _DESCRIPTION_WEIGHT * apart,
+            }
+
+        return [Phase(0, network, [network], losses)]

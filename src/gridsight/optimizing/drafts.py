@@ -1,0 +1,95 @@
+"""A model in float with some of its work taken out, and the ways of taking out more."""
+
+import copy
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import onnx
+from msgspec import structs
+
+from gridsight.artifacts.export import export
+from gridsight.artifacts.graph import Graph
+from gridsight.core.card import Card
+from gridsight.core.resizing import Square
+from gridsight.networks import RFCN, vgg
+from gridsight.optimizing.low_rank import LowRank
+
+_GRID = 32
+_SMALLEST_SIDE = 64
+_SHARES_OF_THE_SIDE = (0.86, 0.71, 0.57, 0.43, 0.29)
+_FEWER_PROPOSALS = (3, 6)
+"""What a detector's number of proposals is divided by."""
+
+
+@dataclass
+class Draft:
+    graph: Graph
+    changes: dict[str, str] = field(default_factory=dict)
+    """For each kind of change, a few words for the user."""
+    exported: onnx.ModelProto | None = None
+
+    @property
+    def card(self) -> Card:
+        return self.graph.card
+
+    @property
+    def side(self) -> int:
+        resize = self.card.resize
+        return resize.size if isinstance(resize, Square) else resize.short_side
+
+    @property
+    def has_fully_connected_layers(self) -> bool:
+        return isinstance(getattr(self.graph.network, "summary", None), vgg.FullyConnected)
+
+    def export(self) -> onnx.ModelProto:
+        """Its card may be another draft's."""
+        if self.exported is None:
+            with tempfile.TemporaryDirectory() as scratch:
+                export(self.graph, path := Path(scratch) / "draft.onnx")
+                self.exported = onnx.load(path)
+        return self.exported
+
+    def smaller_sides(self) -> list[int]:
+        sides = {round(self.side * share / _GRID) * _GRID for share in _SHARES_OF_THE_SIDE}
+        return sorted((side for side in sides if _SMALLEST_SIDE <= side < self.side), reverse=True)
+
+    def fewer_proposals(self) -> list[int]:
+        detector = self.card.detector
+        return [max(1, detector.proposals // part) for part in _FEWER_PROPOSALS] if detector else []
+
+    def at(self, side: int) -> Self:
+        """With a smaller input. A VGG's fully connected layers must be of low rank already."""
+        resize = self.card.resize
+        if isinstance(resize, Square):
+            # Bicubic resampling costs twice as much, which counts once the network is this quick.
+            resize = Square(side, round(side * resize.short_side / resize.size), "bilinear", resize.fit)
+        else:
+            resize = resize.at(side)
+        draft = self.changed("input", f"{side} pixels", structs.replace(self.card, resize=resize))
+        if isinstance(summary := getattr(draft.graph.network, "summary", None), LowRank):
+            summary.fit_to(side)
+        else:
+            draft.exported = self.exported  # An export takes any size.
+        return draft
+
+    def with_proposals(self, count: int) -> Self:
+        assert self.card.detector is not None
+        settings = structs.replace(self.card.detector, proposals=count)
+        draft = self.changed("proposals", f"{count} proposals", structs.replace(self.card, detector=settings))
+        assert isinstance(draft.graph.network, RFCN)
+        draft.graph.network.settings = settings
+        return draft
+
+    def with_rank(self, rank: int) -> Self:
+        draft = self.changed("rank", f"fully connected layers of rank {rank}", self.card)
+        full = draft.graph.network.summary
+        assert isinstance(full, vgg.FullyConnected)
+        draft.graph.network.summary = LowRank(full, rank)
+        return draft
+
+    def changed(self, kind: str, words: str, card: Card) -> Self:
+        """A copy, which the caller may alter."""
+        graph = Graph(copy.deepcopy(self.graph.network), card).eval()
+        return replace(self, graph=graph, changes={**self.changes, kind: words}, exported=None)

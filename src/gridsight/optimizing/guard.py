@@ -1,0 +1,110 @@
+"""What a faster model may lose, judged so that a small validation set cannot flatter the search.
+
+The images are halved. The search sees one half, and its result must hold on the other and on both together.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gridsight.core.card import Card
+from gridsight.core.errors import GridsightError
+from gridsight.core.results import Detections, Prediction
+from gridsight.data import Dataset, Split
+from gridsight.data.dataset import offsets_of
+from gridsight.inference.evaluation import Evaluation, answers_for, score
+from gridsight.inference.model import Model
+
+_GUARDED = ("top1", "balanced", "map", "ap", "ap50")
+"""A model has some of these. The first that it has also measures agreement."""
+_DISAGREEMENT_PER_ERROR = 0.75
+"""Equally good models differ mostly where they are unsure, so on fewer images than either gets wrong."""
+_ROUNDING = 1e-9
+
+
+class Verdict(NamedTuple):
+    passes: bool
+    evaluation: Evaluation
+    drop: float
+    """The largest of the guarded metrics', as a fraction."""
+    agreement: float
+    """The first guarded metric, with the original's answers taken for the labels."""
+
+
+class Judge:
+    """Compares answers for the images of one split with the labels and with the original's answers."""
+
+    def __init__(
+        self, card: Card, dataset: Dataset, split: Split, original: Sequence[Prediction], max_drop: float
+    ) -> None:
+        self.split, self.original = split, original
+        self._card, self._dataset, self._max_drop = card, dataset, max_drop
+        self.baseline = score(card, dataset, split, "val", original)
+        self._metrics = [name for name in _GUARDED if name in self.baseline.metrics]
+        self._as_answered = _labelled_by(original, split, card)
+
+    def __call__(self, answers: Sequence[Prediction], *, allow_for_chance: bool) -> Verdict:
+        evaluation = score(self._card, self._dataset, self.split, "val", answers)
+        before, first = self.baseline.metrics, self._metrics[0]
+        drop = max(before[name] - evaluation.metrics[name] for name in self._metrics)
+        agreement = 1.0
+        if len(self._as_answered.labels):
+            own_classes = replace(self._dataset, classes=tuple(self._card.names))
+            agreement = score(self._card, own_classes, self._as_answered, "val", answers).metrics[first]
+        # Each changed answer is about as likely to help as to harm: this is the drop's standard error.
+        chance = math.sqrt(max(0, 1 - agreement) / len(self.split.labels)) * allow_for_chance
+        limit = self._max_drop + _ROUNDING
+        passes = drop <= limit + chance and 1 - agreement <= limit + _DISAGREEMENT_PER_ERROR * (
+            1 - before[first]
+        )
+        return Verdict(passes, evaluation, drop, agreement)
+
+
+class Guard:
+    def __init__(self, original: Model, dataset: Dataset, split: Split, max_drop: float) -> None:
+        """`max_drop` is a fraction."""
+        first, second = halves(dataset, split)
+        self.search, self._unused = (
+            Judge(original.card, dataset, half, list(answers_for(original, half)), max_drop)
+            for half in (first, second)
+        )
+        answers = [*self.search.original, *self._unused.original]
+        self.whole = Judge(original.card, dataset, first.joined(second), answers, max_drop)
+
+    def confirm(self, model: Model, searched: Sequence[Prediction]) -> Verdict:
+        """The verdict on all the images, given the model's answers for the search's."""
+        answers = list(answers_for(model, self._unused.split))
+        verdict = self.whole([*searched, *answers], allow_for_chance=False)
+        return verdict._replace(passes=verdict.passes and self._unused(answers, allow_for_chance=True).passes)
+
+
+def halves(dataset: Dataset, split: Split) -> tuple[Split, Split]:
+    """Dealt out in the order of each image's first class, so that both have their share of every class."""
+    counted = split.keeping(~split.ignored)
+    labelled = np.flatnonzero(np.diff(counted.offsets))
+    if len(labelled) < 2:
+        raise GridsightError(f"{dataset.source}: needs at least two labelled images to validate on")
+    first_class = np.full(len(split), -1)
+    first_class[labelled] = counted.labels[counted.offsets[labelled]]
+    order = np.lexsort((np.random.default_rng(0).random(len(split)), first_class))
+    return split.subset(order[0::2]), split.subset(order[1::2])
+
+
+def _labelled_by(answers: Sequence[Prediction], split: Split, card: Card) -> Split:
+    """The same images, labelled with what `predict` would report for them."""
+    floors = np.array(card.thresholds)
+    rows = [np.flatnonzero(one.scores >= floors[one.indices]) if len(floors) else [0] for one in answers]
+    pairs = list(zip(answers, rows, strict=True))
+    labels = np.concatenate([one.indices[said] for one, said in pairs])
+    boxes = [one.boxes[said] for one, said in pairs if isinstance(one, Detections)]
+    return replace(
+        split,
+        offsets=offsets_of(np.array([len(said) for said in rows])),
+        labels=labels,
+        boxes=np.concatenate(boxes) if boxes else split.boxes,
+        ignored=np.zeros(len(labels), bool),
+        lines=np.zeros(len(labels), np.int32),
+    )

@@ -1,0 +1,108 @@
+"""From a model and its data to the fastest file that passes the guard."""
+
+import logging
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import onnx
+from msgspec.structs import replace
+
+from gridsight.artifacts.export_cache import cache_entry, cached_export
+from gridsight.artifacts.hardware import Hardware, threads_within_quota
+from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.weights import load_graph
+from gridsight.core.files import replacing
+from gridsight.core.progress import progress_bar
+from gridsight.data import Split
+from gridsight.data.sampling import sample_of
+from gridsight.inference.engines.openvino import OpenVinoEngine
+from gridsight.inference.evaluation import Evaluation, calibrated
+from gridsight.inference.model import Model
+from gridsight.optimizing.distilling import distil
+from gridsight.optimizing.drafts import Draft
+from gridsight.optimizing.guard import Guard
+from gridsight.optimizing.material import Material
+from gridsight.optimizing.outcome import Measured, Optimization
+from gridsight.optimizing.search import Search
+from gridsight.optimizing.trials import Bench, Trial, describe, images_per_second
+
+log = logging.getLogger("gridsight")
+
+_CALIBRATION_IMAGES = 64
+_FEWEST_JUDGED_IMAGES = 200
+_BASELINE_SHARE = 0.15
+"""Of the time: the most that scoring the original may take."""
+_CLOSING_SECONDS = 5
+_LEAST_SPEED_UP = 1.05
+
+
+def optimize(
+    stored: StoredModel, material: Material, out: Path, hardware: Hardware, max_drop: float, end: float
+) -> Optimization:
+    """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for distillation."""
+    graph, plain = load_graph(stored), cached_export(stored)
+    original = Model(stored.card, OpenVinoEngine(plain, stored.card, "auto", cache_entry(stored)))
+    speed = images_per_second(original, material.val)
+    val = _affordable(material.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
+    guard = Guard(original, material.dataset, val, max_drop)
+    before = _measured(speed, plain, guard.whole.baseline)
+    log.info(
+        "As it is: %.0f images/s. Searching on %d of %d images", speed, len(guard.search.split), len(val)
+    )
+    training = material.training
+
+    def teach(draft: Draft, until: float) -> Draft:
+        assert training is not None
+        with progress_bar(f"Distilling at {draft.side} pixels") as progress:
+            return distil(draft, load_graph(stored), training, hardware, until, progress)
+
+    with tempfile.TemporaryDirectory() as scratch, threads_within_quota():
+        examples = training.train if training else guard.search.split
+        bench = Bench(guard.search, _at_most(examples, _CALIBRATION_IMAGES), Path(scratch))
+        search = Search(
+            Draft(graph, exported=onnx.load(plain)),
+            bench,
+            teach if training and stored.card.task == "classification" else None,
+            end - _CLOSING_SECONDS - len(val) / speed,
+        )
+        for trial in search.finalists():
+            if trial.images_per_second < _LEAST_SPEED_UP * speed:
+                continue
+            verdict = guard.confirm(trial.open(), trial.answers)
+            log.info("On all %d images, %s: %s", len(val), ", ".join(trial.changes), describe(verdict))
+            if verdict.passes:
+                _write(trial, verdict.evaluation, out)
+                after = _measured(trial.images_per_second, out, verdict.evaluation)
+                return Optimization(out, trial.changes, len(val), verdict.agreement, before, after)
+    with replacing(out) as scratch_file:
+        shutil.copyfile(plain, scratch_file)
+    return Optimization(out, (), len(val), 1.0, before, before)
+
+
+def _affordable(val: Split, images: int) -> Split:
+    sample = sample_of(val, max(images, _FEWEST_JUDGED_IMAGES), seed=0)
+    if len(sample) < len(val):
+        log.warning(
+            "Judging by %d of %d images to stay in time; more minutes use more", len(sample), len(val)
+        )
+    return sample
+
+
+def _at_most(split: Split, count: int) -> Split:
+    """Spread evenly, since a split's images are often sorted by class."""
+    return split.subset(range(0, len(split), -(-len(split) // count)))
+
+
+def _measured(speed: float, file: Path, evaluation: Evaluation) -> Measured:
+    return Measured(speed, file.stat().st_size / 1e6, evaluation.metrics)
+
+
+def _write(trial: Trial, evaluation: Evaluation, out: Path) -> None:
+    card = calibrated(trial.card, evaluation)
+    card = replace(card, provenance=replace(card.provenance, optimised=trial.changes))
+    export = onnx.load(trial.path)
+    onnx.helper.set_model_props(export, card.to_metadata())
+    with replacing(out) as scratch:
+        onnx.save(export, scratch)

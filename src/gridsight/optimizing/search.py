@@ -1,0 +1,76 @@
+"""The order in which savings are tried. Each is kept if it passes, and the next is tried on top of it."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from gridsight.optimizing.drafts import Draft
+from gridsight.optimizing.trials import Bench, Trial
+
+Teach = Callable[[Draft, float], Draft]
+"""Trains a draft to imitate the original until a `time.monotonic` reading."""
+
+_FLOAT_SHARES = (0, 0.25, 0.5)
+_RANKS = (1024, 256)
+_SHORTEST_LESSON_SECONDS = 20
+_LESSONS = 2
+
+
+class Search:
+    def __init__(self, original: Draft, bench: Bench, teach: Teach | None, end: float) -> None:
+        self._original, self._bench, self._teach, self._end = original, bench, teach, end
+        self._untried_shares = iter(_FLOAT_SHARES)
+        self._float_share: float = 1
+
+    def finalists(self) -> Iterator[Trial]:
+        """What passed, fastest first. Whoever wants more gets int8 with more layers in float."""
+        self._find_int8()
+        self._take_out_work()
+        passed = [trial for trial in self._bench.trials if trial.verdict.passes]
+        yield from sorted(passed, key=lambda trial: -trial.images_per_second)
+        while self._find_int8():
+            yield self._bench.trials[-1]
+
+    def _find_int8(self) -> bool:
+        for share in self._untried_shares:
+            if self._has_time() and self._bench.passes(self._original, share):
+                self._float_share = share
+                return True
+        return False
+
+    def _take_out_work(self) -> None:
+        best = original = self._original
+        best = self._last_to_pass(best, map(original.with_proposals, original.fewer_proposals()))
+        if original.has_fully_connected_layers and self._has_time():
+            # Even if it fails as it is, it is what smaller inputs and distillation start from.
+            mildest = original.with_rank(_RANKS[0])
+            if self._bench.passes(best := mildest, self._float_share):
+                best = self._last_to_pass(mildest, map(original.with_rank, _RANKS[1:]))
+        best = self._last_to_pass(best, map(best.at, original.smaller_sides()))
+        self._distil(best, [side for side in original.smaller_sides() if side < best.side])
+
+    def _last_to_pass(self, best: Draft, drafts: Iterable[Draft]) -> Draft:
+        drafts = iter(drafts)
+        while (
+            self._has_time()
+            and (draft := next(drafts, None))
+            and self._bench.passes(draft, self._float_share)
+        ):
+            best = draft
+        return best
+
+    def _distil(self, student: Draft, sides: list[int]) -> None:
+        """Aim one step past the size that failed untrained. Then go further, or fall back."""
+        position = min(1, len(sides) - 1)
+        for lessons_left in range(_LESSONS, 0, -1):
+            seconds = self._seconds_left() / lessons_left - self._bench.seconds_per_trial
+            if not (self._teach and 0 <= position < len(sides)):
+                return
+            if seconds >= _SHORTEST_LESSON_SECONDS:
+                student = self._teach(student.at(sides[position]), time.monotonic() + seconds)
+                position += 1 if self._bench.passes(student, self._float_share) else -1
+
+    def _has_time(self) -> bool:
+        return self._seconds_left() > self._bench.seconds_per_trial
+
+    def _seconds_left(self) -> float:
+        return self._end - time.monotonic()

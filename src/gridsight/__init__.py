@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from gridsight.api.evaluating import evaluate as evaluate
     from gridsight.api.explaining import explain as explain
     from gridsight.api.exporting import export as export
+    from gridsight.api.loading import features as features
     from gridsight.api.loading import load as load
     from gridsight.api.optimizing import optimize as optimize
     from gridsight.api.training import train as train
@@ -31,6 +32,7 @@ _HOMES = {
     "evaluate": "api.evaluating",
     "explain": "api.explaining",
     "export": "api.exporting",
+    "features": "api.loading",
     "load": "api.loading",
     "models": "api.catalog",
     "optimize": "api.optimizing",

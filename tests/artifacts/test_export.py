@@ -69,8 +69,8 @@ def test_the_default_precision_keeps_boxes_in_place_far_from_the_origin(exported
     """bf16 would round coordinates this large to 8 pixels."""
     scene = reference.card.resize.prepare(scenes / "val" / "000.jpg").pixels
     pixels = np.pad(scene, ((1600, 0), (0, 0), (0, 0)), mode="edge")
-    ((boxes, scores, _),) = gridsight.load(exported).engine.run([pixels])
-    ((expected, expected_scores, _),) = reference.engine.run([pixels])
+    ((boxes, scores, *_),) = gridsight.load(exported).engine.run([pixels])
+    ((expected, expected_scores, *_),) = reference.engine.run([pixels])
     sure = expected[(expected_scores > 0.5) & (expected[:, 1] > 1600)]
     assert len(sure)
     assert np.median(np.abs(sure[:, None] - boxes[scores > 0]).max(axis=2).min(axis=1)) < 0.5

@@ -30,7 +30,7 @@ def test_logits_are_timms(name, theirs, engines):
         expected = reference(create_transform(**resolve_model_data_config(reference))(PHOTO)[None])[0]
     for engine in engines:
         model = gridsight.load(name, engine=engine, precision="float32", device="cpu")
-        ((logits,),) = model.engine.run([model.card.resize.prepare(PHOTO).pixels])
+        ((logits, _),) = model.engine.run([model.card.resize.prepare(PHOTO).pixels])
         np.testing.assert_allclose(logits, expected, atol=1e-3, rtol=0)
 
 

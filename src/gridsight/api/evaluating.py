@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from gridsight.api.loading import load
+from gridsight.artifacts.locating import locate
 from gridsight.core.choices import EngineName, Precision, ViewsName
 from gridsight.core.progress import progress_bar
 from gridsight.data import scoring_data
@@ -18,6 +20,7 @@ def evaluate(
     *,
     split: str | None = None,
     images: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
     views: ViewsName = "center",
     scales: Sequence[int] = (),
     ensemble: Sequence[Model | str | os.PathLike[str]] = (),
@@ -27,9 +30,14 @@ def evaluate(
 ) -> Evaluation:
     """Score `model`, with any `ensemble`, on a split of `data`: by default `test`, else `val`, else all.
 
-    `images` is the folder of the images, where they do not lie with their labels. `views` and `scales` are
-    `Model.stream`'s. The last three are `load`'s, for models that are not loaded yet.
+    `images` is the folder of the images, where they do not lie with their labels. `report` is an HTML file
+    to write. `views` and `scales` are `Model.stream`'s. The last three are `load`'s, for models that are not
+    loaded yet.
     """
+    if report is not None:
+        from gridsight.api import reporting
+
+        reporting.check_report_path(Path(report))
     chosen = scoring_data(locate_dataset(data), images, split=split)
     first, *others = (
         one if isinstance(one, Model) else load(one, device=device, engine=engine, precision=precision)
@@ -37,6 +45,11 @@ def evaluate(
     )
     with progress_bar("Scoring") as progress:
         fused = first.fused_with(others)
-        return evaluate_split(
+        answered = evaluate_split(
             fused, chosen.dataset, chosen.split, chosen.name, views=views, scales=scales, progress=progress
         )
+    if report is not None:
+        stored = None if isinstance(model, Model) else locate(model)
+        testing = reporting.describe_testing(views, scales, fused.networks)
+        reporting.write_report(Path(report), answered, stored, testing)
+    return answered.evaluation

@@ -3,13 +3,15 @@
 import ctypes
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gridsight.artifacts.export_cache import cache_entry, cached_export
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.core.arrays import Floats
 from gridsight.core.choices import EngineName, Precision, require_choice
 from gridsight.core.errors import GridsightError
+from gridsight.core.images import ImageSource
 from gridsight.inference.engines import Engine
 from gridsight.inference.model import Model
 
@@ -32,6 +34,11 @@ def load(
     stored = [locate(name) for name in (model, *ensemble)]
     first, *others = (Model(one.card, _open_engine(one, device, engine, precision)) for one in stored)
     return first.fused_with(others)
+
+
+def features(model: str | os.PathLike[str], images: ImageSource | Iterable[ImageSource]) -> Floats:
+    """`load(model).features(images)`: (width,) for one image, and (N, width) for several."""
+    return load(model).features(images)
 
 
 def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision: Precision) -> Engine:

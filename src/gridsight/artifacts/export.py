@@ -22,7 +22,10 @@ from gridsight.networks.vgg import STRIDE
 _BYTES_PER_SECOND = 60e6
 
 OPSET = 18
-OUTPUT_NAMES = {"classification": ["logits"], "detection": ["boxes", "scores", "labels"]}
+OUTPUT_NAMES = {
+    "classification": ["logits", "features"],
+    "detection": ["boxes", "scores", "labels", "features"],
+}
 
 
 def export(graph: Graph, path: Path) -> None:
@@ -80,13 +83,13 @@ class Trace:
 
 
 def _free_the_sizes(classifier: ir.Graph) -> None:
-    (pixels,), (logits,) = classifier.inputs, classifier.outputs
-    assert logits.shape is not None
-    classes = logits.shape[1]
+    widths = [output.shape[1] for output in classifier.outputs if output.shape]
     for node in classifier:
         for value in node.outputs:
             value.shape = None
-    pixels.shape, logits.shape = ir.Shape(["batch", "height", "width", 3]), ir.Shape(["batch", classes])
+    classifier.inputs[0].shape = ir.Shape(["batch", "height", "width", 3])
+    for output, width in zip(classifier.outputs, widths, strict=True):
+        output.shape = ir.Shape(["batch", width])
 
 
 def _suppress_in_onnx(

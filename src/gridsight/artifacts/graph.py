@@ -23,7 +23,7 @@ class Normalise(nn.Module):
 
 
 class Graph(nn.Module):
-    """A network with its card. Takes (N, H, W, 3) uint8 pixels; gives logits, or boxes, scores and labels."""
+    """A network with its card."""
 
     def __init__(self, network: Network, card: Card) -> None:
         super().__init__()
@@ -32,5 +32,5 @@ class Graph(nn.Module):
         self.network = network
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        outputs = self.network(self.normalise(pixels))
-        return (outputs,) if isinstance(outputs, Tensor) else tuple(outputs)
+        """(N, H, W, 3) uint8 pixels to logits, or to boxes, scores and labels; and last, features."""
+        return self.network.answer_and_describe(self.normalise(pixels))

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import warnings
+from collections.abc import Callable
 
 import typer
 
@@ -27,9 +28,23 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo, models, check, train, predict, export, optimize, explain):
-    app.command()(command)
-app.command("eval")(evaluate)
+_EXAMPLES: dict[Callable[..., None], list[str]] = {
+    demo: ["demo"],
+    models: ["models --json"],
+    check: ["check my-data", "check labels.csv --images photos"],
+    train: ["train my-data --minutes 5", "train my-data --epochs 20 --set augmentation.flip=false"],
+    evaluate: ["eval runs/my-data my-data --report scores.html"],
+    predict: [
+        "predict densenet121 photo.jpg",
+        "predict runs/my-data new-images --draw drawn --csv found.csv",
+    ],
+    export: ["export runs/my-data --out model.onnx"],
+    optimize: ["optimize runs/my-data my-data --out fast.onnx --max-drop 0.5"],
+    explain: ["explain runs/my-data photo.jpg --out why.png"],
+}
+for command, examples in _EXAMPLES.items():
+    lines = "".join(f"\n  gridsight {example}" for example in examples)
+    app.command(examples[0].split()[0], epilog=f"\b\nExamples:{lines}")(command)  # \b stops the rewrapping.
 
 
 class _ToStderr(logging.Handler):

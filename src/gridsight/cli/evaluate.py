@@ -1,11 +1,13 @@
 """`gridsight eval`."""
 
 import json
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from gridsight.cli import options
+from gridsight.core.text import printable
 
 
 def evaluate(
@@ -13,6 +15,9 @@ def evaluate(
     data: options.Data,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="By default test, else val, else all.")
+    ] = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page of scores, curves and mistakes.")
     ] = None,
     images: options.Images = None,
     views: options.Views = "center",
@@ -32,6 +37,7 @@ def evaluate(
         data,
         split=split,
         images=images,
+        report=report,
         views=views,
         scales=options.parse_scales(scales),
         ensemble=ensemble or (),
@@ -43,3 +49,5 @@ def evaluate(
         print(json.dumps(evaluation.to_json()))
     else:
         print_scores(evaluation)
+        if report:
+            print(printable(f"Report {report}"))

@@ -7,21 +7,10 @@ from rich.text import Text
 
 from gridsight.core.text import printable
 from gridsight.inference.evaluation import Evaluation
+from gridsight.metrics.scores import TITLES
 from gridsight.optimizing.outcome import Optimization
 
 _MOST_ROWS = 30
-_TITLES = {
-    "top1": "top-1",
-    "top5": "top-5",
-    "balanced": "balanced",
-    "map": "AP",
-    "auc": "AUC",
-    "ap": "COCO AP",
-    "ap50": "AP50",
-    "ap75": "AP75",
-    "voc07": "VOC07",
-    "voc": "VOC",
-}
 
 
 def print_scores(evaluation: Evaluation) -> None:
@@ -35,7 +24,7 @@ def print_scores(evaluation: Evaluation) -> None:
     table.add_column("weakest classes" if many else "class", "all", overflow="fold")
     table.add_column(unit, f"{sum(scores[unit] or 0 for _, scores in rows):,}", justify="right")
     for name, value in metrics.items():
-        table.add_column(_TITLES[name], f"{value:.3f}", justify="right")
+        table.add_column(TITLES[name], f"{value:.3f}", justify="right")
     if many:
         first = next(iter(metrics))
         rows = sorted((row for row in rows if row[1][unit]), key=lambda row: row[1][first] or 0)[:10]
@@ -51,7 +40,7 @@ def print_scores(evaluation: Evaluation) -> None:
 def print_comparison(result: Optimization) -> None:
     table = Table("", "images/s", "MB", box=box.SIMPLE, show_edge=False)
     for name in result.before.metrics:
-        table.add_column(_TITLES[name])
+        table.add_column(TITLES[name])
     for column in table.columns[1:]:
         column.justify = "right"
     for title, one in (("before", result.before), ("after", result.after)):

@@ -96,6 +96,8 @@ def train(
         return
     print_scores(run.validation)
     print(printable(f"Saved {run.model_path}"))
+    if run.report_path.exists():
+        print(printable(f"Report {run.report_path}"))
     print("Next:", _typed("gridsight", "predict", str(run.folder), "IMAGES", "--draw", "drawn"))
 
 

@@ -2,7 +2,9 @@
 
 import colorsys
 import importlib.util
+import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
@@ -12,6 +14,8 @@ from gridsight.core.arrays import Floats, Indices
 Colour = tuple[int, int, int]
 
 _GOLDEN_RATIO = 0.618034
+_EAST_ASIAN_FONTS = ("NotoSansCJK-Regular.ttc", "Arial Unicode.ttf", "malgun.ttf")
+"""Linux's, macOS's and Windows's. Pillow looks for them in the system's folders."""
 
 
 def matplotlib_file(name: str) -> Path:
@@ -20,6 +24,15 @@ def matplotlib_file(name: str) -> Path:
     assert package is not None
     assert package.origin is not None
     return Path(package.origin).with_name("mpl-data") / name
+
+
+def font_for(text: str, height: int) -> ImageFont.FreeTypeFont:
+    """DejaVu Sans has no Chinese, Japanese or Korean, so those get the system's font if it has one."""
+    if any(unicodedata.east_asian_width(char) in "WF" for char in text):
+        for name in _EAST_ASIAN_FONTS:
+            with suppress(OSError):
+                return ImageFont.truetype(name, height)
+    return ImageFont.truetype(matplotlib_file("fonts/ttf/DejaVuSans.ttf"), height)
 
 
 def class_colour(index: int) -> Colour:
@@ -32,7 +45,7 @@ def boxed(
     image: Image.Image, boxes: Floats, labels: Sequence[str], indices: Indices, scores: Floats
 ) -> Image.Image:
     """A copy of `image` with (N, 4) pixel boxes, given best first, coloured by class index."""
-    pen = _Pen(image, text_fraction=1 / 55)
+    pen = _Pen(image, labels, text_fraction=1 / 55)
     # Worst first and tags last, so that nothing hides the best answers' names.
     rows = list(zip(boxes.tolist(), labels, indices.tolist(), scores.tolist(), strict=True))[::-1]
     for box, _, index, _ in rows:
@@ -44,18 +57,18 @@ def boxed(
 
 def captioned(image: Image.Image, labels: Sequence[str], scores: Floats) -> Image.Image:
     """A copy of `image` with a line per class in its top left corner."""
-    pen = _Pen(image, text_fraction=1 / 30)
+    pen = _Pen(image, labels, text_fraction=1 / 30)
     for line, (label, score) in enumerate(zip(labels, scores, strict=True)):
         pen.tag(0, line * pen.line_height, f"{label} {score:.2f}", class_colour(0) if line == 0 else "white")
     return pen.image
 
 
 class _Pen:
-    def __init__(self, image: Image.Image, text_fraction: float) -> None:
+    def __init__(self, image: Image.Image, labels: Sequence[str], text_fraction: float) -> None:
         self.image = image.copy()
         self._canvas = ImageDraw.Draw(self.image)
         text_height = max(11, round(max(image.size) * text_fraction))
-        self._font = ImageFont.truetype(matplotlib_file("fonts/ttf/DejaVuSans.ttf"), text_height)
+        self._font = font_for("".join(labels), text_height)
         self._margin = max(2, text_height // 6)
         self.line_height = text_height + 2 * self._margin
 

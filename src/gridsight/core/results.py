@@ -1,5 +1,6 @@
 """What a model says about one image."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -7,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gridsight.core import drawing
+from gridsight.core import drawing, notebook
 from gridsight.core.arrays import Floats, Indices
 from gridsight.core.images import ImageSource, decode
 
 
 @dataclass(frozen=True, eq=False)
-class _Ranked:
+class _Ranked(ABC):
     """Answers about one image, best first. Row i of every array describes the same answer."""
 
     source: ImageSource = field(repr=False)
@@ -30,6 +31,12 @@ class _Ranked:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    @abstractmethod
+    def draw(self) -> Image.Image: ...
+
+    def _repr_jpeg_(self) -> bytes:
+        return notebook.jpeg(self.draw())
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from gridsight.metrics.scores import Found
 
 def probabilities(viewed: Viewed, outputs: Sequence[Outputs], card: Card) -> Floats:
     """(classes,) each view's softmax or sigmoids, averaged within its group and then over the groups."""
-    logits = np.stack([row for (row,) in outputs])
+    logits = np.stack([row for row, _ in outputs])
     if card.multi_label:
         scores = np.exp(-np.logaddexp(0, -logits))
     else:
@@ -39,7 +39,7 @@ def objects(viewed: Viewed, outputs: Sequence[Outputs], card: Card) -> Found:
 
 
 def _in_original(pixels: Pixels, size: tuple[int, int], outputs: Outputs) -> Found:
-    boxes, scores, labels = outputs
+    boxes, scores, labels, _ = outputs
     real = (scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
     height, width, _ = pixels.shape
     boxes = boxes[real].astype(np.float64) * (size * 2) / ((width, height) * 2)

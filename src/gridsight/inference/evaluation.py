@@ -1,8 +1,9 @@
 """Scoring a model on a split. `eval` and validation during training are both this."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from gridsight.data import Dataset, Split
 from gridsight.inference.model import Model
 from gridsight.metrics.classification import score_classification
 from gridsight.metrics.multi_label import score_multi_label
-from gridsight.metrics.scores import Found, Scores, Truth
+from gridsight.metrics.scores import TITLES, Found, Scores, Truth
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,26 @@ class Evaluation:
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
+    def _repr_html_(self) -> str:
+        from gridsight.core.notebook import html_table
+
+        rows: list[tuple[str, Mapping[str, float | None]]] = [("all", self.metrics), *self.per_class.items()]
+        return html_table(
+            f"{self.split}, {self.images:,} images",
+            ["class", *(TITLES[name] for name in self.metrics)],
+            [[label, *map(scores.get, self.metrics)] for label, scores in rows],
+        )
+
+
+class Answered(NamedTuple):
+    """A model's answers for every image of a split, with their scores."""
+
+    card: Card
+    dataset: Dataset
+    split: Split
+    answers: Sequence[Prediction]
+    evaluation: Evaluation
+
 
 def evaluate_split(
     model: Model,
@@ -43,9 +64,11 @@ def evaluate_split(
     views: ViewsName = "center",
     scales: Sequence[int] = (),
     progress: Progress = no_progress,
-) -> Evaluation:
+) -> Answered:
     """Score `split`, whose labels index `dataset.classes`, over the whole precision-recall curve."""
-    return score(model.card, dataset, split, name, answers_for(model, split, views, scales, progress))
+    scored, kept = itertools.tee(answers_for(model, split, views, scales, progress))
+    evaluation = score(model.card, dataset, split, name, scored)
+    return Answered(model.card, dataset, split, list(kept), evaluation)
 
 
 def answers_for(
@@ -69,7 +92,7 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
         raise GridsightError(
             f"{dataset.source}: is labelled for {dataset.task}, but the model does {card.task}"
         )
-    to_model = _match_classes(card, dataset, split)
+    to_model = match_classes(card, dataset, split)
     if card.multi_label:
         if not len(split.labels):
             raise GridsightError(f"{dataset.source}: the {name} split has no labels to score against")
@@ -108,7 +131,7 @@ def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], cl
     return score_detection(truths, founds, classes)
 
 
-def _match_classes(card: Card, dataset: Dataset, split: Split) -> Indices:
+def match_classes(card: Card, dataset: Dataset, split: Split) -> Indices:
     """The model's index for each of the dataset's classes, found by name or id."""
     known = card.class_indices()
     for label in np.unique(split.labels):

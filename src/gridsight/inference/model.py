@@ -26,6 +26,7 @@ Images: TypeAlias = list[Source] | tuple[Source, ...]
 
 TOP_CLASSES = 5
 _SMALLEST_TILE = 64
+_ONE_IMAGE = (str, os.PathLike, Image.Image, np.ndarray)
 
 
 class Options(TypedDict, total=False):
@@ -47,8 +48,13 @@ class Model:
         self._orders = [np.arange(len(card.classes)), *(_order_in(other.card, card) for other in others)]
 
     def __repr__(self) -> str:
-        networks = " + ".join(member.card.architecture for member in self._members)
+        networks = " + ".join(self.networks)
         return f"<gridsight.Model {networks}, {len(self._names)} classes, on {self.engine.name}>"
+
+    @property
+    def networks(self) -> list[str]:
+        """The architecture of each member of an ensemble, or of this model alone."""
+        return [member.card.architecture for member in self._members]
 
     def fused_with(self, others: Sequence["Model"]) -> "Model":
         """An ensemble in which every network has the same weight, and reads images by its own card."""
@@ -66,13 +72,28 @@ class Model:
 
         Takes the options of `stream`. Raises `UnreadableImage`.
         """
-        one = isinstance(images, str | os.PathLike | Image.Image | np.ndarray)
+        one = isinstance(images, _ONE_IMAGE)
         predictions = []
         for result in self.stream([images] if one else images, **options):  # type: ignore[arg-type, list-item]
             if isinstance(result, Failure):
                 raise UnreadableImage(result.error)
             predictions.append(result)
         return predictions[0] if one else predictions
+
+    def features(self, images: ImageSource | Iterable[ImageSource]) -> Floats:
+        """An embedding: (width,) for one image, and (N, width) for several. Raises `UnreadableImage`.
+
+        It is what a classifier's last layer reads, or the mean of a detector's last backbone maps. An
+        ensemble gives its first member's.
+        """
+        if isinstance(images, _ONE_IMAGE):
+            return self.features([images])[0]
+        rows = []
+        for ran in run_network(self.card, self.engine, images, Views()):
+            if isinstance(ran, Failure):
+                raise UnreadableImage(ran.error)
+            rows.append(ran.outputs[0][-1])
+        return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
     def stream(
         self,

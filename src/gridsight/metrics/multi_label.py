@@ -16,9 +16,15 @@ def score_multi_label(scores: Floats, present: Flags) -> Scores:
     return Scores({name: float(np.mean(values)) for name, values in known.items() if values}, per_class)
 
 
-def _one_class(scores: Floats, present: Flags) -> dict[str, float | None]:
+def class_curve(scores: Floats, present: Flags) -> Curve:
+    """From one class's (N,) scores, and which of the N images have it."""
     order = np.argsort(-scores, kind="stable")
-    curve = Curve(scores[order], present[order], positives := int(present.sum()))
+    return Curve(scores[order], present[order], order, int(present.sum()))
+
+
+def _one_class(scores: Floats, present: Flags) -> dict[str, float | None]:
+    curve = class_curve(scores, present)
+    positives = curve.objects
     # Equal scores are one point of the curve, or the order of the files would matter.
     taken = np.append(np.flatnonzero(np.diff(curve.scores)) + 1, len(scores))
     hits = curve.hits.cumsum()[taken - 1]

@@ -4,6 +4,19 @@ from typing import NamedTuple
 
 from gridsight.core.arrays import Flags, Floats, Indices
 
+TITLES = {
+    "top1": "top-1",
+    "top5": "top-5",
+    "balanced": "balanced",
+    "map": "AP",
+    "auc": "AUC",
+    "ap": "COCO AP",
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "voc07": "VOC07",
+    "voc": "VOC",
+}
+
 
 class Truth(NamedTuple):
     """The labelled objects of one image."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from gridsight.core.arrays import Flags, Floats
+from gridsight.core.arrays import Flags, Floats, Indices
 from gridsight.core.geometry import pairwise_iou
 from gridsight.metrics.scores import Found, Truth
 
@@ -20,6 +20,8 @@ class Curve:
 
     scores: Floats
     hits: Flags
+    images: Indices
+    """Which image each detection is in."""
     objects: int
 
     @property
@@ -44,6 +46,11 @@ class Curve:
         last = f1.argmax()
         return float(np.append(self.scores, 0)[last : last + 2].mean())
 
+    def above(self, threshold: float) -> tuple[float, float]:
+        """The recall and the precision of the detections that score at least `threshold`."""
+        hits = self.hits[self.scores >= threshold]
+        return float(hits.sum() / self.objects), float(hits.mean()) if len(hits) else 1.0
+
     def _envelope(self) -> NDArray[np.float64]:
         return np.maximum.accumulate(self.precision[::-1])[::-1]
 
@@ -56,14 +63,21 @@ def curves(
     hits, counted = (np.concatenate(column) for column in zip(*verdicts, strict=True))
     scores = np.concatenate([found.scores for found in founds])[counted]
     labels = np.concatenate([found.labels for found in founds])[counted]
+    images = np.repeat(np.arange(len(founds)), [len(found.scores) for found in founds])[counted]
     hits = hits[counted]
     objects = np.bincount(
         np.concatenate([truth.labels[~truth.ignored] for truth in truths]), minlength=classes
     )
+    return by_class(labels, scores, hits, images, objects)
+
+
+def by_class(labels: Indices, scores: Floats, hits: Flags, images: Indices, objects: Indices) -> list[Curve]:
+    """Sort (N,) answers into a curve per class. `objects` is (classes,) how many there are to find."""
     order = np.lexsort((-scores, labels))
-    by_class = np.split(order, np.bincount(labels, minlength=classes).cumsum()[:-1])
+    groups = np.split(order, np.bincount(labels, minlength=len(objects)).cumsum()[:-1])
     return [
-        Curve(scores[rows], hits[rows], int(count)) for rows, count in zip(by_class, objects, strict=True)
+        Curve(scores[rows], hits[rows], images[rows], count)
+        for rows, count in zip(groups, objects.tolist(), strict=True)
     ]
 
 

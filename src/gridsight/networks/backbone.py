@@ -47,6 +47,11 @@ class Classifier(nn.Module):
         """Normalised (N, 3, H, W) images to (N, classes) logits."""
         return self.output(self.embed(images))
 
+    def answer_and_describe(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The logits, then the descriptions."""
+        described = self.embed(images)
+        return self.output(described), described
+
     def embed(self, images: Tensor) -> Tensor:
         """The (N, width) descriptions that `output` reads."""
         return self.summary(self.backbone(images)[-1]).mean((2, 3))

@@ -65,7 +65,7 @@ class _Imitation:
             thresholds=(0.5,) * len(data.dataset.classes) * data.multi_label,
         )
         crops = make_task(data, labelled, recipe, 0)
-        self.batch, self.steps_per_epoch = crops.batch, crops.steps_per_epoch
+        self.batch, self.unpack, self.steps_per_epoch = crops.batch, crops.unpack, crops.steps_per_epoch
         self.headline = "map" if self.card.multi_label else "top1"
 
     def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:

@@ -16,9 +16,9 @@ from gridsight.core.resizing import Square
 from gridsight.networks import RFCN, vgg
 from gridsight.optimizing.low_rank import LowRank
 
-_GRID = 32
+_GRID = 16
 _SMALLEST_SIDE = 64
-_SHARES_OF_THE_SIDE = (0.86, 0.71, 0.57, 0.43, 0.29)
+_SHARES_OF_THE_SIDE = (0.86, 0.71, 0.64, 0.57, 0.43, 0.29)
 _FEWER_PROPOSALS = (3, 6)
 """What a detector's number of proposals is divided by."""
 
@@ -52,7 +52,8 @@ class Draft:
         return self.exported
 
     def smaller_sides(self) -> list[int]:
-        sides = {round(self.side * share / _GRID) * _GRID for share in _SHARES_OF_THE_SIDE}
+        grid = _GRID if isinstance(resize := self.card.resize, Square) else max(_GRID, resize.multiple)
+        sides = {round(self.side * share / grid) * grid for share in _SHARES_OF_THE_SIDE}
         return sorted((side for side in sides if _SMALLEST_SIDE <= side < self.side), reverse=True)
 
     def fewer_proposals(self) -> list[int]:

@@ -18,6 +18,8 @@ from gridsight.optimizing.calibration import Observed, observe
 
 _LARGEST_WEIGHT = 64
 """A CPU without VNNI adds pairs of products in 16 bits. 2 * 255 * 64 fits, and 2 * 255 * 127 would not."""
+_HEADROOM = 1.3
+"""One channel's peak in a few images is often passed, and clipping costs more than coarser steps."""
 _TINY = 1e-8
 
 
@@ -94,8 +96,7 @@ class _Editor:
 
     def quantise_tensor(self, name: str, seen: Observed, *, per_channel: bool) -> None:
         kind = np.int8 if seen.lowest.min() < 0 else np.uint8
-        # The usual image's peak, not the highest of all: clipping a rare value costs less than coarser steps.
-        reach = seen.reach.max(axis=0) if per_channel else seen.reach.max(axis=1).mean()
+        reach = _HEADROOM * seen.reach.max(axis=0) if per_channel else seen.reach.max()
         rule = self._rule(name, np.maximum(reach, _TINY) / np.iinfo(kind).max, kind)
         self._following[name] = [
             helper.make_node("QuantizeLinear", [name, *rule], [f"{name}.8_bits"]),

@@ -12,7 +12,9 @@ Teach = Callable[[Draft, float], Draft]
 _FLOAT_SHARES = (0, 0.25, 0.5)
 _RANKS = (1024, 256)
 _SHORTEST_LESSON_SECONDS = 20
-_LESSONS = 2
+_LESSONS = 3
+_SPARE_TRIALS = 2
+"""Time for these is kept back, in case nothing is confirmed."""
 
 
 class Search:
@@ -59,15 +61,15 @@ class Search:
         return best
 
     def _distil(self, student: Draft, sides: list[int]) -> None:
-        """Aim one step past the size that failed untrained. Then go further, or fall back."""
-        position = min(1, len(sides) - 1)
+        """Each lesson goes on from the last: at the next size if that one passed, or else at the same."""
         for lessons_left in range(_LESSONS, 0, -1):
-            seconds = self._seconds_left() / lessons_left - self._bench.seconds_per_trial
-            if not (self._teach and 0 <= position < len(sides)):
+            if not (self._teach and sides):
                 return
+            trial = self._bench.seconds_per_trial
+            seconds = (self._seconds_left() - _SPARE_TRIALS * trial) / lessons_left - trial
             if seconds >= _SHORTEST_LESSON_SECONDS:
-                student = self._teach(student.at(sides[position]), time.monotonic() + seconds)
-                position += 1 if self._bench.passes(student, self._float_share) else -1
+                student = self._teach(student.at(sides[0]), time.monotonic() + seconds)
+                sides = sides[self._bench.passes(student, self._float_share) :]
 
     def _has_time(self) -> bool:
         return self._seconds_left() > self._bench.seconds_per_trial

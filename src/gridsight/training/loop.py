@@ -21,7 +21,7 @@ def fit(
     stepper: Stepper, validate: Validator, keeper: Keeper, pace: Pace, team: Team, progress: Progress
 ) -> None:
     """Step or validate, from where `keeper` stands, until `pace` says done and those weights are scored."""
-    standing, meter = keeper.standing, Meter()
+    standing, meter = keeper.standing, Meter(keeper.standing)
     # A CPU's cores are all busy with the step, and more loaders would only interrupt it.
     loaders = 1 if stepper.hardware.device.type == "cpu" else None
     ahead = map_ahead(stepper.batches, itertools.count(standing.steps), workers=loaders)
@@ -31,14 +31,15 @@ def fit(
                 stepper.rest()
                 if not stepper.is_finite():
                     raise NotFinite(f"the weights stopped being finite by step {standing.steps}")
+                meter.plot()
                 keeper.validated(validate())
                 meter.restart()
             else:
                 batches = next(ahead)
                 images = team.size * sum(len(pixels) for pixels, *_ in batches)
-                reading = meter.add(stepper.step(batches, standing), images)
+                loss = stepper.step(batches, standing)
                 standing.steps += 1
-                if reading:
+                if reading := meter.add(loss, images):
                     progress(*_report(standing, stepper, reading))
 
             # One decision for all ranks, whose clocks and signals differ.

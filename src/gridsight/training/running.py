@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from gridsight.artifacts.export import Trace
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware, threads_within_quota
-from gridsight.artifacts.model_file import MODEL_FILE
+from gridsight.artifacts.model_file import MODEL_FILE, read_model_file
 from gridsight.artifacts.published import seconds_spent_downloading
+from gridsight.artifacts.weights import load_graph
 from gridsight.core.progress import no_progress, progress_bar
-from gridsight.training import warming
+from gridsight.inference.evaluation import Answered
+from gridsight.training import reporting, warming
 from gridsight.training.recipes.choosing import choose_recipe, resumed_recipe
 from gridsight.training.recipes.situation import Situation
 from gridsight.training.request import Job
@@ -21,6 +23,7 @@ from gridsight.training.start import choose_start, default_weights, model_for_sc
 from gridsight.training.storage.records import Finished, Standing, Stopped
 from gridsight.training.storage.run_folder import Run, finish
 from gridsight.training.team import Team
+from gridsight.training.validation import Validator
 
 log = logging.getLogger("gridsight")
 
@@ -48,20 +51,23 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
     end = started + seconds_spent_downloading() + allowed
     warms = team.leads and warming.is_worth_warming(hardware.device.type, allowed)
     trace = Trace(graph) if warms else None
-    reserve = _START_AND_EXIT_SECONDS + (trace.estimated_seconds_to_finish if trace else 0)
+    reserve = _START_AND_EXIT_SECONDS + reporting.estimated_seconds(job.data.val)
+    reserve += trace.estimated_seconds_to_finish if trace else 0
     with (
         threads_within_quota(),
         progress_bar("Training") if team.leads else nullcontext(no_progress) as progress,
     ):
-        session.run(job.folder, end, reserve, progress)
+        answered = session.run(job.folder, end, reserve, progress)
     history, kept = header.standing.history, header.standing.kept
     assert kept is not None
     if team.leads:
+        reporting.write_report(job.folder, _with_saved_model(answered, job, header, hardware), header, task)
         record = Finished(
             identity=job.identity,
             sample_share=job.data.share,
             recipe=header.recipe,
             history=history,
+            losses=header.standing.losses,
             validation=kept,
             diverged=header.standing.diverged,
         )
@@ -69,6 +75,16 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
     if trace:
         warming.warm_engine_cache(trace, job.folder / MODEL_FILE)
     return Run(job.folder, kept)
+
+
+def _with_saved_model(answered: Answered | None, job: Job, header: Stopped, hardware: Hardware) -> Answered:
+    """The saved card has the thresholds. Answers that an earlier process had are worked out again."""
+    stored = read_model_file(job.folder / MODEL_FILE)
+    if answered is None:
+        validator = Validator(load_graph(stored), job.data, hardware, Team())
+        validator.use_only(header.standing.validation_images or len(job.data.val))
+        answered = validator()
+    return answered._replace(card=stored.card)
 
 
 def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[Stopped, Graph | None]:

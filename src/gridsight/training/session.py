@@ -15,6 +15,7 @@ from gridsight.artifacts.model_file import MODEL_FILE
 from gridsight.core.errors import GridsightError, NotFinite, UnreadableImage
 from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
+from gridsight.inference.evaluation import Answered
 from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.loop import fit
 from gridsight.training.pace import ClockPace, Pace, StepPace
@@ -54,8 +55,11 @@ class Session:
         self._recipe: Recipe = header.recipe
         self.task, self.graph = task, graph
 
-    def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> None:
-        """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock."""
+    def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> Answered | None:
+        """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock.
+
+        Returns the kept model's answers on `val`, if this process has them.
+        """
         hardware, team, header, standing = self._hardware, self._team, self._header, self._header.standing
         with hardware.own_generators(), keeping_freed_memory(), self._explaining_memory(folder):
             if team.leads and not standing.steps:  # The other ranks are given the leader's weights.
@@ -85,6 +89,7 @@ class Session:
                     ) from error
                 standing.diverged = True
                 log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)
+            return keeper.answered
 
     def _pace(self, deadline: float, validator: Validator, standing: Standing) -> Pace:
         """Also plans the validations, unless the run is resumed and has its plan."""

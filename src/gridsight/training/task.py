@@ -1,12 +1,13 @@
 """What the loop needs from a task. It never asks which one it has."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 from torch import Tensor, nn
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
+from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
 from gridsight.networks import Network
 
@@ -45,6 +46,9 @@ class Task(Protocol):
 
     def batch(self, step: int, part: Part) -> Batch:
         """Depends on the seed and these alone, so any thread of any process may make any batch."""
+
+    def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
+        """Each image of `batch` with its (N,) classes and, if it has any, their (N, 4) boxes."""
 
     def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
         """Set, before the first step, what needs no gradient steps. `deadline` is on the monotonic clock."""

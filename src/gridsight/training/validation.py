@@ -10,7 +10,7 @@ from gridsight.core.errors import NotFinite
 from gridsight.core.results import Prediction
 from gridsight.data import TrainingData
 from gridsight.data.sampling import sample_of
-from gridsight.inference.evaluation import Evaluation, answers_for, score
+from gridsight.inference.evaluation import Answered, answers_for, score
 from gridsight.inference.model import Model
 from gridsight.training.team import Team
 
@@ -24,15 +24,17 @@ class Validator:
         self._dataset, self._split, self._team = data.dataset, data.val, team
         self._model = Model(graph.card, TorchEngine(graph, hardware))
 
-    def __call__(self) -> Evaluation:
-        """The scores of the graph's weights at this moment, which the caller has put in evaluation mode."""
-        split, ranks = self._split, self._team.size
+    def __call__(self) -> Answered:
+        """For the graph's weights at this moment, which the caller has put in evaluation mode."""
+        split, ranks, card = self._split, self._team.size, self._model.card
         shares = self._team.gather(self._answers(range(self._team.rank, len(split), ranks)))
         if failure := next((share for share in shares if isinstance(share, NotFinite)), None):
             raise failure
         lists = [share for share in shares if isinstance(share, list)]
-        in_order = (lists[index % ranks][index // ranks] for index in range(len(split)))
-        return score(self._model.card, self._dataset, split, "val", in_order)
+        answers = [lists[index % ranks][index // ranks] for index in range(len(split))]
+        return Answered(
+            card, self._dataset, split, answers, score(card, self._dataset, split, "val", answers)
+        )
 
     def seconds_per_image(self) -> float:
         """For the whole team, judged from a few."""

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from gridsight.core.card import TaskName
 from gridsight.core.results import Classification, Failure, Prediction
+from gridsight.core.text import spreadsheet_text
 from gridsight.data.writers.targets import Write, image_of, results_file
 
 _COLUMNS = {
     "classification": ("image", "label", "score", "error"),
     "detection": ("image", "label", "score", "xmin", "ymin", "xmax", "ymax", "width", "height", "error"),
 }
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def csv_writer(path: Path, task: TaskName) -> Iterator[Write]:
         table.writeheader()
 
         def write(result: Prediction | Failure) -> None:
-            image = _as_text(str(image_of(result)))
+            image = spreadsheet_text(str(image_of(result)))
             table.writerows({"image": image, **row} for row in _rows(result))
 
         yield write
@@ -34,22 +34,17 @@ def csv_writer(path: Path, task: TaskName) -> Iterator[Write]:
 
 def _rows(result: Prediction | Failure) -> list[dict[str, object]]:
     if isinstance(result, Failure):
-        return [{"error": _as_text(result.error)}]
+        return [{"error": spreadsheet_text(result.error)}]
     if isinstance(result, Classification):
         if not len(result):  # No class reached the threshold.
             return [{}]
         said = slice(None if result.multi_label else 1)
         scores = "|".join(f"{score:.6f}" for score in result.scores[said])
-        return [{"label": _as_text("|".join(result.labels[said])), "score": scores}]
+        return [{"label": spreadsheet_text("|".join(result.labels[said])), "score": scores}]
     size: dict[str, object] = {"width": result.width, "height": result.height}
     rows = [
-        {"label": _as_text(label), "score": f"{score:.6f}", **size}
+        {"label": spreadsheet_text(label), "score": f"{score:.6f}", **size}
         | {name: f"{corner:.2f}" for name, corner in zip(("xmin", "ymin", "xmax", "ymax"), box, strict=True)}
         for label, score, box in zip(result.labels.tolist(), result.scores, result.boxes, strict=True)
     ]
     return rows or [size]
-
-
-def _as_text(cell: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell

@@ -51,13 +51,18 @@ def boxes_only(target: Path, write: Callable[[Detections], None]) -> Write:
     return checked
 
 
-@contextmanager
-def results_file(path: Path, signatures: tuple[str, ...], encoding: str = "utf-8") -> Iterator[TextIO]:
-    """A text file that may replace earlier predictions, known by how they start, and nothing else."""
+def refuse_other_files(path: Path, signatures: tuple[str, ...], what: str, encoding: str = "utf-8") -> None:
+    """Only our own earlier output, known by how it starts, may be replaced."""
     if path.exists():
         start = start_of(path) if path.is_file() else b"?"
         if start and not start.startswith(tuple(signature.encode(encoding) for signature in signatures)):
-            raise GridsightError(f"{path}: exists and is not a file of predictions, so it is not replaced")
+            raise GridsightError(f"{path}: exists and is not {what}, so it is not replaced")
+
+
+@contextmanager
+def results_file(path: Path, signatures: tuple[str, ...], encoding: str = "utf-8") -> Iterator[TextIO]:
+    """A text file that may replace earlier predictions and nothing else."""
+    refuse_other_files(path, signatures, "a file of predictions", encoding)
     with (
         replacing(path) as scratch,
         scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,

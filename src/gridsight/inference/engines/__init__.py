@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gridsight.core.arrays import Pixels
 
 Outputs: TypeAlias = tuple[NDArray[Any], ...]
-"""The graph's outputs for one image, without the batch axis: logits, or boxes, scores and labels."""
+"""One image's, without the batch axis: logits, or boxes, scores and labels; and last, its features."""
 
 
 class Engine(Protocol):

@@ -58,6 +58,11 @@ class RFCN(nn.Module):
         """Detect objects in normalised (N, 3, H, W) images."""
         return self.detect(self.shared_maps(images))
 
+    def answer_and_describe(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The fields of `Detected`, then the (N, width) means of the backbone's last maps."""
+        stages = self.backbone(images)
+        return *self.detect(self._maps_from(stages, images, None)), stages[-1].mean((2, 3))
+
     def detect(self, maps: SharedMaps) -> Detected:
         regions, objectness = self.propose(maps, self.settings.proposals)
         votes = []
@@ -72,7 +77,11 @@ class RFCN(nn.Module):
 
     def shared_maps(self, images: Tensor, anchor_scores: AnchorScores | None = None) -> SharedMaps:
         """`anchor_scores` are another network's, to stand in for this one's own."""
-        stages = self.backbone(images)
+        return self._maps_from(self.backbone(images), images, anchor_scores)
+
+    def _maps_from(
+        self, stages: list[Tensor], images: Tensor, anchor_scores: AnchorScores | None
+    ) -> SharedMaps:
         levels = self.neck.for_proposals(stages)
         features = self.neck.for_regions(stages, levels)
         maps = torch.cat((self.score_maps(features), self.box_maps(features)), dim=1)

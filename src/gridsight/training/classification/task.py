@@ -1,7 +1,7 @@
 """The classification task, with one label per image or any number."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
-from gridsight.core.arrays import Indices
+from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
 from gridsight.data import Split
 from gridsight.data.sampling import sample_of
@@ -46,6 +46,10 @@ class ClassificationTask:
         images = self._split.subset(chosen)
         present = images.presence(images.labels, len(self.card.classes))
         return torch.from_numpy(np.stack(squares)), torch.from_numpy(present).float(), self._shares
+
+    def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
+        for pixels, present in zip(batch[0].numpy(), batch[1].numpy(), strict=True):
+            yield pixels, np.flatnonzero(present), self._split.boxes
 
     def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
         if count := self._recipe.head_images:

@@ -1,9 +1,10 @@
 """The detection task."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
+from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
@@ -32,6 +33,10 @@ class DetectionTask:
         """Pixels, then the fields of `Objects`."""
         pixels, objects = stack_scenes(self._scenes.draw(self._seed, step, part))
         return pixels, *objects
+
+    def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
+        for pixels, boxes, labels, wanted, _ in zip(*(tensor.numpy() for tensor in batch), strict=True):
+            yield pixels, labels[wanted], boxes[wanted]
 
     def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
         """Every new layer of a detector is learned by steps."""

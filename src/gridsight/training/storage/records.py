@@ -17,6 +17,8 @@ class Standing(msgspec.Struct, kw_only=True):
     """As a fraction of the run."""
     history: list[dict[str, int | float]] = []
     """The step and the metrics of each validation."""
+    losses: list[tuple[int, float]] = []
+    """A step, and the mean loss since the one before."""
     kept: Evaluation | None = None
     """The scores of the model that is saved."""
     kept_steps: int = 0
@@ -55,6 +57,7 @@ class Finished(_Record, kw_only=True):
     """`run.json`."""
 
     history: list[dict[str, int | float]]
+    losses: list[tuple[int, float]]
     validation: Evaluation
     diverged: bool
     """Whether the run was cut short by values that were not finite."""

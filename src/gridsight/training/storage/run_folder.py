@@ -1,6 +1,7 @@
 """The folder that a run writes to, and what `train` returns about it."""
 
 import contextlib
+import html
 import itertools
 import os
 import tempfile
@@ -18,10 +19,16 @@ from gridsight.inference.evaluation import Evaluation
 from gridsight.training.storage.records import Finished, Stopped
 
 RECORD_FILE = "run.json"
+REPORT_FILE = "report.html"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 CHECKPOINT_KEY = "gridsight.checkpoint"
 _LOCK_FILE = ".lock"
-_CONTENTS = {MODEL_FILE: "a model", CHECKPOINT_FILE: "a stopped run", RECORD_FILE: f"a {RECORD_FILE}"}
+_CONTENTS = {
+    MODEL_FILE: "a model",
+    CHECKPOINT_FILE: "a stopped run",
+    RECORD_FILE: f"a {RECORD_FILE}",
+    **dict.fromkeys((REPORT_FILE, "report.json", "report-*.csv"), "a report"),
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,13 @@ class Run:
     @property
     def metrics(self) -> dict[str, float]:
         return self.validation.metrics
+
+    @property
+    def report_path(self) -> Path:
+        return self.folder / REPORT_FILE
+
+    def _repr_html_(self) -> str:
+        return f"{self.validation._repr_html_()}<p>Saved in {html.escape(str(self.folder))}</p>"
 
 
 def default_folders(data: Path) -> Iterator[Path]:
@@ -107,15 +121,24 @@ def remove_if_empty(*folders: Path) -> None:
             folder.rmdir()
 
 
+def finished_run(folder: Path) -> Finished | None:
+    record = folder / RECORD_FILE
+    return (
+        decode_versioned(record.read_bytes(), Finished, record, "record of the run")
+        if record.is_file()
+        else None
+    )
+
+
 def earlier_run(folder: Path, *, resume: bool) -> Stopped | Finished | None:
     """What there is to resume in `folder`. Anything else that a run would overwrite is refused."""
-    if resume and (record := folder / RECORD_FILE).is_file():
-        return decode_versioned(record.read_bytes(), Finished, record, "record of the run")
+    if resume and (record := finished_run(folder)):
+        return record
     if resume and (checkpoint := folder / CHECKPOINT_FILE).is_file():
         header = safetensors_metadata(checkpoint).get(CHECKPOINT_KEY, "")
         return decode_versioned(header, Stopped, checkpoint, "record of the run")
     for name, content in _CONTENTS.items():
-        if (folder / name).exists():
+        if any(folder.glob(name)):
             first = "add --resume to go on with it, or " if (folder / CHECKPOINT_FILE).exists() else ""
             raise GridsightError(f"{folder}: already holds {content}; {first}choose another --out")
     return None

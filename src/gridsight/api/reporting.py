@@ -1,0 +1,38 @@
+"""The report of `evaluate`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gridsight.artifacts.model_file import MODEL_FILE, StoredModel
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import require_writable
+from gridsight.inference.evaluation import Answered
+from gridsight.report.findings import study
+from gridsight.report.page import refuse_to_replace, write_page
+from gridsight.report.story import Story
+from gridsight.training.storage.run_folder import finished_run
+
+
+def check_report_path(path: Path) -> None:
+    if path.suffix.lower() != ".html":
+        raise GridsightError(f"{path}: a report's name must end in .html")
+    require_writable(path)
+    refuse_to_replace(path)
+
+
+def describe_testing(views: str, scales: Sequence[int], networks: Sequence[str]) -> str:
+    """Whatever differs from one network shown each image once, at its own size."""
+    parts = [
+        views != "center" and f"{views} views",
+        scales and f"short sides of {', '.join(map(str, scales))} pixels",
+        networks[1:] and f"averaged with {', '.join(networks[1:])}",
+    ]
+    return ", ".join(part for part in parts if isinstance(part, str))
+
+
+def write_report(path: Path, answered: Answered, stored: StoredModel | None, testing: str) -> None:
+    """A model that still lies in its run folder gets its curves and its recipe."""
+    run = finished_run(stored.path.parent) if stored and stored.path.name == MODEL_FILE else None
+    its_own = run and run.validation.metrics == answered.card.provenance.validation
+    story = Story(run.recipe, run.history, run.losses) if run and its_own else None
+    write_page(path, answered, study(answered), story, testing)

@@ -1,0 +1,98 @@
+"""The numbers of a report, beyond the scores themselves."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridsight.core.arrays import Flags, Floats, Indices
+from gridsight.core.results import Detections, Prediction
+from gridsight.data import Split
+from gridsight.inference.evaluation import Answered, match_classes
+from gridsight.metrics import bootstrap, voc
+from gridsight.metrics.multi_label import class_curve
+from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.voc import Curve
+from gridsight.report.outcomes import Outcome, outcomes
+
+_COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
+_AP75 = 5
+
+Resampled = dict[str, bootstrap.Values]
+
+
+@dataclass(frozen=True)
+class Findings:
+    intervals: dict[str, tuple[float, float]]
+    curves: list[Curve]
+    """One for each of the model's classes."""
+    outcomes: list[Outcome]
+    confusion: Counter[tuple[int, int]]
+    """By what is true and what was said."""
+
+
+def study(answered: Answered) -> Findings:
+    card, answers = answered.card, answered.answers
+    split = replace(
+        answered.split, labels=match_classes(card, answered.dataset, answered.split)[answered.split.labels]
+    )
+    measure = _detecting if card.task == "detection" else _labelling if card.multi_label else _classifying
+    curves, resampled = measure(split, answers, len(card.classes), bootstrap.draw_weights(len(split)))
+    examples = int((~split.ignored).sum())
+    intervals = {
+        name: bootstrap.interval(value, resampled[name], examples)
+        for name, value in answered.evaluation.metrics.items()
+    }
+    each = outcomes(list(split), answers, np.array(card.thresholds, np.float32))
+    return Findings(intervals, curves, each, Counter((one.true, one.said) for one in each))
+
+
+def _classifying(
+    split: Split, answers: Sequence[Prediction], classes: int, weights: Floats
+) -> tuple[list[Curve], Resampled]:
+    """A class's curve runs over the images that have it among their best five."""
+    ranked, scores = np.stack([one.indices for one in answers]), np.stack([one.scores for one in answers])
+    right: Flags = ranked == split.labels[:, None]
+    images = np.repeat(np.arange(len(split)), ranked.shape[1])
+    objects = np.bincount(split.labels, minlength=classes)
+    curves = voc.by_class(ranked.ravel(), scores.ravel(), right.ravel(), images, objects)
+    return curves, {
+        "top1": bootstrap.resampled_accuracy(weights, right[:, 0]),
+        "top5": bootstrap.resampled_accuracy(weights, right.max(axis=1)),
+        "balanced": bootstrap.resampled_balanced(weights, right[:, 0], split.labels),
+    }
+
+
+def _labelling(
+    split: Split, answers: Sequence[Prediction], classes: int, weights: Floats
+) -> tuple[list[Curve], Resampled]:
+    scores = np.stack([answer.scores[np.argsort(answer.indices)] for answer in answers])
+    curves = list(map(class_curve, scores.T, split.presence(split.labels, classes).T))
+    return curves, {
+        "map": bootstrap.resampled_ap(weights, curves, _owners(split, classes)),
+        "auc": bootstrap.resampled_auc(weights, curves),
+    }
+
+
+def _detecting(
+    split: Split, answers: Sequence[Prediction], classes: int, weights: Floats
+) -> tuple[list[Curve], Resampled]:
+    """VOC's matching gives the spread for COCO's metrics too, since COCO's scorer cannot weigh images."""
+    truths = [Truth(sample.boxes, sample.labels, sample.ignored) for sample in split]
+    founds = [Found(one.boxes, one.indices, one.scores) for one in answers if isinstance(one, Detections)]
+    owners = _owners(split, classes)
+    at = [
+        bootstrap.resampled_ap(weights, voc.curves(truths, founds, classes, overlap), owners)
+        for overlap in _COCO_OVERLAPS
+    ]
+    resampled = {"ap": np.mean(at, axis=0), "ap75": at[_AP75]} | dict.fromkeys(
+        ("ap50", "voc07", "voc"), at[0]
+    )
+    return voc.curves(truths, founds, classes), resampled
+
+
+def _owners(split: Split, classes: int) -> list[Indices]:
+    counted = split.keeping(~split.ignored)
+    ends = np.bincount(counted.labels, minlength=classes).cumsum()
+    return np.split(counted.owners()[np.argsort(counted.labels)], ends[:-1])

@@ -1,0 +1,147 @@
+"""The HTML file: what goes on it, within limits that keep it small whatever the data's size."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import msgspec
+
+from gridsight.core.card import Card
+from gridsight.core.text import printable
+from gridsight.core.threads import map_ahead
+from gridsight.data.writers.targets import refuse_other_files, results_file
+from gridsight.inference.evaluation import Answered
+from gridsight.metrics.scores import TITLES
+from gridsight.report import charts
+from gridsight.report.findings import Findings
+from gridsight.report.mistakes import worst_mistakes
+from gridsight.report.outcomes import NOTHING, Outcome
+from gridsight.report.pictures import Mark, Picture, around
+from gridsight.report.story import Story
+
+_SIGNATURES = ("<!doctype html>\n<!-- a gridsight report -->",)
+_MOST_CONFUSED, _MOST_CURVES, _MOST_ROWS = 20, 24, 2000
+_PROTOCOLS = {
+    "top1": "the best class is the label",
+    "top5": "the label is among the best five",
+    "balanced": "the mean of the classes' top-1",
+    "map": "mean over classes, not interpolated",
+    "auc": "area under the ROC curve, mean over classes",
+    "ap": "mean over IoU 0.50 to 0.95",
+    "ap50": "COCO, at IoU 0.50",
+    "ap75": "COCO, at IoU 0.75",
+    "voc07": "11 points, IoU above 0.5",
+    "voc": "all points, IoU above 0.5",
+}
+
+
+def refuse_to_replace(path: Path) -> None:
+    refuse_other_files(path, _SIGNATURES, "a gridsight report")
+
+
+def write_page(
+    path: Path, answered: Answered, findings: Findings, story: Story | None, testing: str = ""
+) -> None:
+    """`testing` names any views, scales or ensemble that the scores were measured with."""
+    card, evaluation = answered.card, answered.evaluation
+    names = class_names(card)
+    first, unit = next(iter(evaluation.metrics)), "boxes" if card.task == "detection" else "images"
+    classes = [(label, *row) for label, row in enumerate(evaluation.per_class.items()) if row[1][unit]]
+    classes.sort(key=lambda row: row[2][first] or 0)
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    environment.filters["printable"] = printable
+    template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
+    page = template.render(
+        card=card,
+        dataset=_dataset_name(answered),
+        evaluation=evaluation,
+        testing=testing,
+        titles=TITLES,
+        protocols=_PROTOCOLS,
+        intervals=findings.intervals,
+        unit=unit,
+        class_count=len(classes),
+        classes=classes[:_MOST_ROWS],
+        names=names,
+        confusion=findings.confusion,
+        confused=_most_confused(findings.confusion, names),
+        curves=_curves([label for label, *_ in classes[:_MOST_CURVES]], card, findings),
+        mistakes=[(kind, _illustrated(kind.worst, answered)) for kind in worst_mistakes(findings.outcomes)],
+        progress=_progress(story) if story else [],
+        examples=story.examples if story else [],
+        settings=dict(_flattened(msgspec.to_builtins(_settings(card, story)))),
+    )
+    refuse_to_replace(path)
+    with results_file(path, _SIGNATURES) as file:
+        file.write(page)
+
+
+def class_names(card: Card) -> dict[int, str]:
+    return dict(enumerate(card.names)) | {NOTHING: "(background)" if card.task == "detection" else "(none)"}
+
+
+def _dataset_name(answered: Answered) -> str:
+    """A report is passed around, so it holds no path. A home folder's name is its user's."""
+    source = answered.dataset.source.resolve()
+    return "the data" if source == Path.home().resolve() else source.name
+
+
+def _most_confused(confusion: Counter[tuple[int, int]], names: Mapping[int, str]) -> list[int]:
+    """The classes of the matrix: all that occur if they fit, or else those of the commonest mistakes."""
+    pairs = sorted(confusion, key=lambda pair: (pair[0] == pair[1], -confusion[pair]))
+    chosen = set(list(dict.fromkeys(label for pair in pairs for label in pair))[:_MOST_CONFUSED])
+    return [label for label in names if label in chosen]
+
+
+def _curves(labels: list[int], card: Card, findings: Findings) -> list[charts.Chart]:
+    said = Counter(one.said for one in findings.outcomes)
+    drawn = []
+    for label in labels:
+        curve, right = findings.curves[label], findings.confusion[label, label]
+        if card.thresholds:
+            dot, note = curve.above(card.thresholds[label]), f"threshold {card.thresholds[label]:.2f}"
+        else:
+            dot, note = (right / curve.objects, right / said[label] if said[label] else 1), "as best class"
+        drawn.append(charts.precision_and_recall(card.classes[label].name, curve, dot, note))
+    return drawn
+
+
+def _illustrated(outcomes: list[Outcome], answered: Answered) -> list[tuple[Outcome, Picture, str]]:
+    source = answered.dataset.source
+    top = os.path.abspath(source if source.is_dir() else source.parent)  # noqa: PTH100  (links stay as named)
+
+    def illustrate(one: Outcome) -> tuple[Outcome, Picture, str]:
+        path = Path(os.path.abspath(answered.split.paths[one.image]))  # noqa: PTH100
+        boxes = ((one.true_box, True), (one.said_box, False))
+        picture = around(path, [Mark(box, is_label) for box, is_label in boxes if box is not None])
+        return one, picture, path.relative_to(top).as_posix() if path.is_relative_to(top) else path.name
+
+    return list(map_ahead(illustrate, outcomes))
+
+
+def _progress(story: Story) -> list[charts.Chart]:
+    names = [name for name in story.history[0] if name != "steps" and not name.startswith("voc")]
+    scores = {TITLES[name]: [(entry["steps"], entry[name]) for entry in story.history] for name in names}
+    loss = [charts.over_steps("Training loss", {"loss": story.losses}, None)] if story.losses else []
+    return [*loss, charts.over_steps("Validation", scores, 1)]
+
+
+def _settings(card: Card, story: Story | None) -> dict[str, Any]:
+    model = {
+        key: value
+        for key, value in msgspec.to_builtins(card).items()
+        if key not in ("classes", "thresholds", "format") and not (story and key == "detector")
+    }
+    return {"model": model, **(msgspec.to_builtins(story.recipe) if story else {})}
+
+
+def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.")
+        elif value is not None:
+            yield prefix + key, value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -1,0 +1,52 @@
+"""The report that ends a run."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+from PIL import Image
+
+from gridsight.core.errors import GridsightError
+from gridsight.data import Split
+from gridsight.inference.evaluation import Answered
+from gridsight.report.findings import study
+from gridsight.report.page import write_page
+from gridsight.report.pictures import Mark, Picture, whole
+from gridsight.report.story import Story
+from gridsight.report.tables import write_tables
+from gridsight.training.storage.records import Stopped
+from gridsight.training.storage.run_folder import REPORT_FILE
+from gridsight.training.task import Part, Task
+
+log = logging.getLogger("gridsight")
+
+_EXAMPLES = 12
+_SECONDS, _SECONDS_PER_IMAGE, _SECONDS_PER_SCENE = 0.7, 2e-4, 6e-3
+
+
+def estimated_seconds(val: Split) -> float:
+    return _SECONDS + len(val) * (_SECONDS_PER_SCENE if len(val.boxes) else _SECONDS_PER_IMAGE)
+
+
+def write_report(folder: Path, answered: Answered, header: Stopped, task: Task) -> None:
+    """The model is safe by now, so a report that cannot be made costs only a warning."""
+    try:
+        examples = list(itertools.islice(_examples(task, header.recipe.batch_size), _EXAMPLES))
+        story = Story(header.recipe, header.standing.history, header.standing.losses, examples)
+        findings = study(answered)
+        write_tables(folder, answered, findings, story)
+        write_page(folder / REPORT_FILE, answered, findings, story)
+    except GridsightError as error:
+        log.warning("The model is saved, but its report is not: %s", error)
+
+
+def _examples(task: Task, batch_size: int) -> Iterator[tuple[Picture, str]]:
+    names = task.card.names
+    for step in itertools.count():
+        # A small part of each batch: a detector's crops all have one size within a step.
+        batch = task.batch(step, Part(0, max(1, batch_size // 2)))
+        for pixels, labels, boxes in task.unpack(batch):
+            words = [names[label] for label in labels]
+            marks = [Mark(box, True, word) for box, word in zip(boxes, words, strict=False)]
+            yield whole(Image.fromarray(pixels), marks), ", ".join(dict.fromkeys(words)) or "nothing"

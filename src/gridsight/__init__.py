@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from gridsight.core.lazy import import_name
+
 if TYPE_CHECKING:
     from gridsight.api.catalog import models as models
     from gridsight.api.checking import check as check
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
     from gridsight.optimizing.outcome import Optimization as Optimization
     from gridsight.training.storage.run_folder import Run as Run
 
-# Each name is imported when first used, so that a command pays only for what it needs.
 _HOMES = {
     "check": "api.checking",
     "demo": "api.demo",
@@ -55,9 +56,7 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name == "__version__":
             return importlib.import_module("importlib.metadata").version(__name__)
-        if name not in _HOMES:
-            raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return import_name(__name__, _HOMES, name)
 
     def __dir__() -> list[str]:
         return __all__

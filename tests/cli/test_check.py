@@ -1,17 +1,14 @@
 import json
 
 import pytest
-import typer
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from gridsight.cli.check import check
 from tests.data.examples import save_images, write, write_coco
 
 
 def run(*arguments):
-    app = typer.Typer()
-    app.command()(check)
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(check, list(map(str, arguments)), catch_exceptions=False)
 
 
 @pytest.fixture

@@ -1,13 +1,15 @@
 """The command line: arguments, printing and exit codes. Commands import what they need when they run."""
 
+import atexit
+import gc
 import io
 import logging
 import os
+import signal
 import sys
 import warnings
-from collections.abc import Callable
 
-import typer
+import click
 
 from gridsight.cli.check import check
 from gridsight.cli.demo import demo
@@ -21,30 +23,12 @@ from gridsight.cli.train import train
 from gridsight.core.errors import GridsightError
 from gridsight.core.text import printable
 
-app = typer.Typer(
+app = click.Group(
+    commands=[demo, models, check, train, evaluate, predict, export, optimize, explain],
     help="Train, evaluate and run image classifiers and detectors on your own labelled images.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    epilog="Start with `gridsight demo`, or `gridsight train my-data --minutes 5`.",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_EXAMPLES: dict[Callable[..., None], list[str]] = {
-    demo: ["demo"],
-    models: ["models --json"],
-    check: ["check my-data", "check labels.csv --images photos"],
-    train: ["train my-data --minutes 5", "train my-data --epochs 20 --set augmentation.flip=false"],
-    evaluate: ["eval runs/my-data my-data --report scores.html"],
-    predict: [
-        "predict densenet121 photo.jpg",
-        "predict runs/my-data new-images --draw drawn --csv found.csv",
-    ],
-    export: ["export runs/my-data --out model.onnx"],
-    optimize: ["optimize runs/my-data my-data --out fast.onnx --max-drop 0.5"],
-    explain: ["explain runs/my-data photo.jpg --out why.png"],
-}
-for command, examples in _EXAMPLES.items():
-    lines = "".join(f"\n  gridsight {example}" for example in examples)
-    app.command(examples[0].split()[0], epilog=f"\b\nExamples:{lines}")(command)  # \b stops the rewrapping.
 
 
 class _ToStderr(logging.Handler):
@@ -65,8 +49,15 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # OpenMP's long default spin makes torch dozens of times slower once another program wants a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    # Without this, Python spends a tenth of one prediction's time searching the imports for garbage at exit.
+    atexit.register(gc.freeze)
     try:
-        app(prog_name="gridsight")
+        app(prog_name="gridsight", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:  # Ctrl-C
+        sys.exit(128 + signal.SIGINT)
     except GridsightError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

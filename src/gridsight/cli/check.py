@@ -1,9 +1,11 @@
 """`gridsight check`."""
 
 import json
+import sys
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-import typer
+import click
 
 from gridsight.cli import options
 from gridsight.core.text import printable
@@ -14,8 +16,12 @@ if TYPE_CHECKING:
     from gridsight.data.report import CheckReport, SplitReport
 
 
-def check(data: options.Data, images: options.Images = None, as_json: options.Json = False) -> None:
-    """Say what a dataset holds, and list every problem with its file and line."""
+@options.command("check my-data", "check labels.csv --images photos", takes="DATA")
+@click.argument("data")
+@options.images
+@options.as_json
+def check(data: str, images: Path | None, as_json: bool) -> None:
+    """Describe a dataset, and list its problems by file and line."""
     from gridsight.api import checking
 
     report = checking.check(data, images)
@@ -24,7 +30,7 @@ def check(data: options.Data, images: options.Images = None, as_json: options.Js
     else:
         _show(report)
     if not report.ok:
-        raise typer.Exit(1)
+        sys.exit(1)
 
 
 def _show(report: "CheckReport") -> None:

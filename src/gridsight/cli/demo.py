@@ -2,22 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from gridsight.cli import options
 from gridsight.cli.predict import describe
 from gridsight.core.text import printable
 
 
-def demo(
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="By default, a new folder in runs/.")
-    ] = None,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
-) -> None:
+@options.command("demo")
+@options.out_folder
+@options.device
+@options.as_json
+def demo(out: Path | None, device: str, as_json: bool) -> None:
     """Classify a photo, then train a detector on drawn scenes. Needs no dataset."""
     from gridsight.api import demo as api
 

@@ -2,49 +2,35 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-import typer
+import click
 
 from gridsight.cli import options
 from gridsight.core.text import printable
 
 
-def evaluate(
-    model: options.Model,
-    data: options.Data,
-    split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="By default test, else val, else all.")
-    ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a page of scores, curves and mistakes.")
-    ] = None,
-    images: options.Images = None,
-    views: options.Views = "center",
-    scales: options.Scales = None,
-    ensemble: options.Ensemble = None,
-    device: options.Device = "auto",
-    engine: options.Engine = "auto",
-    precision: options.Precision = "auto",
-    as_json: options.Json = False,
-) -> None:
+@options.command("eval runs/my-data my-data --report scores.html", takes="MODEL DATA")
+@click.argument("model")
+@click.argument("data")
+@click.option("--split", metavar="NAME", help="By default test, else val, else all.")
+@click.option(
+    "--report", type=options.PATH, metavar="FILE.html", help="Write a page of scores, curves and mistakes."
+)
+@options.images
+@options.views
+@options.scales
+@options.ensemble
+@options.device
+@options.engine
+@options.precision
+@options.as_json
+def evaluate(report: Path | None, as_json: bool, **arguments: Any) -> None:
     """Score a model on labelled images."""
     from gridsight.api import evaluating
     from gridsight.cli.scores import print_scores
 
-    evaluation = evaluating.evaluate(
-        model,
-        data,
-        split=split,
-        images=images,
-        report=report,
-        views=views,
-        scales=options.parse_scales(scales),
-        ensemble=ensemble or (),
-        device=device,
-        engine=engine,
-        precision=precision,
-    )
+    evaluation = evaluating.evaluate(report=report, **arguments)
     if as_json:
         print(json.dumps(evaluation.to_json()))
     else:

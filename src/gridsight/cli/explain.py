@@ -2,28 +2,27 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from gridsight.cli import options
 from gridsight.core.text import printable
 
 
-def explain(
-    model: options.Model,
-    out: Annotated[Path, typer.Option(metavar="FILE.png", help="The picture to write.")],
-    image: Annotated[
-        Path | None,
-        typer.Argument(metavar="[IMAGE]", help="Without one, a DenseNet's feature reuse is drawn."),
-    ] = None,
-    label: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The class to explain; by default, the best.")
-    ] = None,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
-) -> None:
-    """Draw where a classifier looks, or how a detector votes."""
+@options.command(
+    "explain runs/my-data photo.jpg --out why.png", "explain densenet121 --out reuse.png", takes="MODEL"
+)
+@click.argument("model")
+@click.argument("image", type=options.PATH, required=False)
+@options.out_file("FILE.png")
+@click.option("--label", metavar="NAME", help="The class to explain; by default, the best.")
+@options.device
+@options.as_json
+def explain(model: str, image: Path | None, out: Path, label: str | None, device: str, as_json: bool) -> None:
+    """Draw where a classifier looks, or how a detector votes.
+
+    With no IMAGE, draw how much each layer of a DenseNet draws on each earlier one.
+    """
     from gridsight.api import explaining
 
     explaining.explain(model, image, out=out, label=label, device=device)

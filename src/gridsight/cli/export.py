@@ -2,18 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
 
-import typer
+import click
 
 from gridsight.cli import options
 
 
-def export(
-    model: options.Model,
-    out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")],
-    as_json: options.Json = False,
-) -> None:
+@options.command("export runs/my-data --out model.onnx", takes="MODEL")
+@click.argument("model")
+@options.out_file("FILE.onnx")
+@options.as_json
+def export(model: str, out: Path, as_json: bool) -> None:
     """Write a model as one ONNX file that any runtime can run."""
     from gridsight.api import exporting
 

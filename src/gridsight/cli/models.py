@@ -6,7 +6,9 @@ from dataclasses import asdict
 from gridsight.cli import options
 
 
-def models(as_json: options.Json = False) -> None:
+@options.command("models")
+@options.as_json
+def models(as_json: bool) -> None:
     """List the networks that can be named."""
     from gridsight.api import catalog
 

@@ -1,34 +1,35 @@
 """`gridsight optimize`."""
 
 import json
-from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Option
+import click
 
 from gridsight.cli import options
 from gridsight.core.text import printable
 
 
-def optimize(
-    model: options.Model,
-    data: options.Data,
-    out: Annotated[Path, Option(metavar="FILE.onnx", help="The file to write.")],
-    max_drop: Annotated[
-        float, Option(metavar="POINTS", help="The most that a validation metric may fall; a point is 0.01.")
-    ] = 1,
-    minutes: Annotated[float, Option(metavar="M", help="Finish within this time.")] = 5,
-    images: options.Images = None,
-    device: options.Device = "auto",
-    as_json: options.Json = False,
-) -> None:
-    """Write the fastest export for a CPU that keeps a model's accuracy."""
+@options.command("optimize runs/my-data my-data --out fast.onnx --max-drop 0.5", takes="MODEL DATA")
+@click.argument("model")
+@click.argument("data")
+@options.out_file("FILE.onnx")
+@click.option(
+    "--max-drop",
+    default=1.0,
+    show_default=True,
+    metavar="POINTS",
+    help="The most that a metric may fall, in 0.01s.",
+)
+@click.option("--minutes", default=5.0, show_default=True, metavar="M", help="Finish within this time.")
+@options.images
+@options.device
+@options.as_json
+def optimize(as_json: bool, **arguments: Any) -> None:
+    """Write the fastest CPU export that keeps a model's accuracy."""
     from gridsight.api import optimizing
     from gridsight.cli.scores import print_comparison
 
-    result = optimizing.optimize(
-        model, data, out, max_drop=max_drop, minutes=minutes, images=images, device=device
-    )
+    result = optimizing.optimize(**arguments)
     if as_json:
         print(json.dumps(result.to_json()))
     elif result.changes:

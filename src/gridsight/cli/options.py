@@ -1,50 +1,65 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Any, get_args
 
-import typer
+import click
 
 from gridsight.core import choices
 from gridsight.core.errors import GridsightError
 
-Model = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL",
-        help="A catalog name (densenet121), a Hugging Face id, a model file, a run folder or an export.",
-        show_default=False,
-    ),
-]
-Data = Annotated[
-    str,
-    typer.Argument(
-        metavar="DATA",
-        help="A dataset's folder, its annotation file, or a benchmark's name (cifar10).",
-        show_default=False,
-    ),
-]
-Images = Annotated[
-    Path | None,
-    typer.Option("--images", metavar="DIR", help="Where the images are, if not with their labels."),
-]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON and nothing else.")]
-Device = Annotated[str, typer.Option(metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")]
-Engine = Annotated[choices.EngineName, typer.Option(help="auto is torch on a GPU and openvino on a CPU.")]
-Precision = Annotated[choices.Precision, typer.Option(help="auto is bf16 where the hardware has it.")]
-Views = Annotated[
-    choices.ViewsName, typer.Option(help="Which crops and mirrors of each image a classifier averages over.")
-]
-Scales = Annotated[
-    str | None, typer.Option(metavar="PIXELS,...", help="Short sides to test at; by default, the model's.")
-]
-Ensemble = Annotated[
-    list[str] | None, typer.Option(metavar="MODEL", help="Another classifier to average with. Repeatable.")
-]
+PATH = click.Path(path_type=Path, readable=False)
+"""Unchecked: whoever opens a file says what is wrong with it."""
+
+_ARGUMENTS = {
+    "MODEL": "A catalog name (densenet121), a Hugging Face id, a model file, a run folder or an export.",
+    "DATA": "A dataset's folder, its annotation file, or a benchmark's name (cifar10).",
+    "INPUT": "An image, a glob or a folder.",
+}
 
 
-def parse_scales(text: str | None) -> list[int]:
+def command(*examples: str, takes: str = "") -> Callable[[Callable[..., None]], click.Command]:
+    """The first word of an example is the command's name. `takes` lists the arguments to describe."""
+    # \b keeps click from rewrapping the paragraph.
+    lines = "".join(f"\n  gridsight {example}" for example in examples)
+    paragraphs = [*(f"{name}: {_ARGUMENTS[name]}" for name in takes.split()), f"\b\nExamples:{lines}"]
+    return click.command(examples[0].split()[0], epilog="\n\n".join(paragraphs))
+
+
+def _choice(name: str, alias: object, explanation: str) -> Callable[[Any], Any]:
+    words = get_args(alias)
+    return click.option(name, type=click.Choice(words), default=words[0], help=explanation)
+
+
+def _parse_scales(_context: object, _option: object, text: str | None) -> list[int]:
     try:
         return [] if text is None else [int(scale) for scale in text.split(",")]
     except ValueError:
         raise GridsightError(f"--scales {text}: write whole numbers with commas, as in 256,384,512") from None
+
+
+def out_file(name: str) -> Callable[[Any], Any]:
+    return click.option("--out", type=PATH, required=True, metavar=name, help="The file to write.")
+
+
+out_folder = click.option("--out", type=PATH, metavar="DIR", help="By default, a new folder in runs/.")
+images = click.option(
+    "--images", type=PATH, metavar="DIR", help="Where the images are, if not with their labels."
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
+device = click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")
+engine = _choice("--engine", choices.EngineName, "auto is torch on a GPU and openvino on a CPU.")
+precision = _choice("--precision", choices.Precision, "auto is bf16 where the hardware has it.")
+views = _choice(
+    "--views", choices.ViewsName, "Which crops and mirrors of each image a classifier averages over."
+)
+scales = click.option(
+    "--scales",
+    callback=_parse_scales,
+    metavar="PIXELS,...",
+    help="Short sides to test at; by default, the model's.",
+)
+ensemble = click.option(
+    "--ensemble", multiple=True, metavar="MODEL", help="Another classifier to average with. Repeatable."
+)

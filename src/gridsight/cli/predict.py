@@ -6,12 +6,12 @@ import sys
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Option
+import click
 
 from gridsight.cli import options
+from gridsight.core.choices import ViewsName
 from gridsight.core.errors import GridsightError
 from gridsight.core.text import printable
 
@@ -19,50 +19,69 @@ if TYPE_CHECKING:
     from gridsight.core.results import Prediction
 
 
+@options.command(
+    "predict densenet121 photo.jpg",
+    "predict runs/my-data new-images --draw drawn --csv found.csv",
+    takes="MODEL INPUT",
+)
+@click.argument("model")
+@click.argument("inputs", nargs=-1, required=True, metavar="INPUT...")
+@click.option(
+    "--draw", type=options.PATH, metavar="DIR", help="Save each image with its answers drawn on it."
+)
+@click.option("--csv", type=options.PATH, metavar="FILE", help="Write the answers as a table.")
+@click.option("--coco", type=options.PATH, metavar="FILE", help="Write COCO results; needs --coco-ids.")
+@click.option("--coco-ids", type=options.PATH, metavar="FILE", help="The COCO file that lists the images.")
+@click.option("--voc", type=options.PATH, metavar="DIR", help="Write Pascal VOC labels.")
+@click.option("--yolo", type=options.PATH, metavar="DIR", help="Write YOLO labels.")
+@click.option(
+    "--threshold", type=float, metavar="T", help="The lowest score to report; by default, the model's own."
+)
+@click.option("--tile", is_flag=True, help="Search large images in overlapping tiles.")
+@click.option("--tile-size", type=int, metavar="PIXELS", help="By default, the training images' short side.")
+@click.option(
+    "--shard", default="0/1", metavar="I/N", help="Take only every Nth image, from the Ith, counting from 0."
+)
+@options.views
+@options.scales
+@options.ensemble
+@options.device
+@options.engine
+@options.precision
+@options.as_json
 def predict(
-    model: options.Model,
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Images, globs or folders.")],
-    draw: Annotated[
-        Path | None, Option(metavar="DIR", help="Save each image with its answers drawn on it.")
-    ] = None,
-    csv: Annotated[Path | None, Option(metavar="FILE", help="Write the answers as a table.")] = None,
-    coco: Annotated[Path | None, Option(metavar="FILE", help="Write COCO results; needs --coco-ids.")] = None,
-    coco_ids: Annotated[
-        Path | None, Option(metavar="FILE", help="The COCO file that lists the images.")
-    ] = None,
-    voc: Annotated[Path | None, Option(metavar="DIR", help="Write Pascal VOC labels.")] = None,
-    yolo: Annotated[Path | None, Option(metavar="DIR", help="Write YOLO labels.")] = None,
-    threshold: Annotated[
-        float | None, Option(metavar="T", help="The lowest score to report; by default, the model's own.")
-    ] = None,
-    tile: Annotated[bool, Option("--tile", help="Search large images in overlapping tiles.")] = False,
-    tile_size: Annotated[
-        int | None,
-        Option(metavar="PIXELS", help="A tile's side; by default, the training images' short side."),
-    ] = None,
-    shard: Annotated[
-        str | None, Option(metavar="I/N", help="Take only every Nth image, from the Ith, counting from 0.")
-    ] = None,
-    views: options.Views = "center",
-    scales: options.Scales = None,
-    ensemble: options.Ensemble = None,
-    device: options.Device = "auto",
-    engine: options.Engine = "auto",
-    precision: options.Precision = "auto",
-    as_json: options.Json = False,
+    model: str,
+    inputs: tuple[str, ...],
+    draw: Path | None,
+    csv: Path | None,
+    coco: Path | None,
+    coco_ids: Path | None,
+    voc: Path | None,
+    yolo: Path | None,
+    threshold: float | None,
+    tile: bool,
+    tile_size: int | None,
+    shard: str,
+    views: ViewsName,
+    scales: list[int],
+    as_json: bool,
+    **loading: Any,
 ) -> None:
     """Classify images, or find the objects in them."""
     from gridsight.api.loading import load
     from gridsight.core.results import Failure
-    from gridsight.data import find_images, writers
+    from gridsight.data.listing import find_images
 
     if (coco is None) != (coco_ids is None):
         raise GridsightError(
             "--coco and --coco-ids go together: results use the ids of the file that lists the images"
         )
-    images = writers.without_earlier_drawings(find_images(inputs), draw) if draw else find_images(inputs)
-    short_sides, mine = options.parse_scales(scales), images[_parse_shard(shard or "0/1")]
-    loaded = load(model, ensemble=ensemble or (), device=device, engine=engine, precision=precision)
+    images = find_images(inputs)
+    if any((draw, csv, coco, voc, yolo)):
+        from gridsight.data import writers  # They bring the readers, which one photo has no time for.
+
+        images = writers.without_earlier_drawings(images, draw) if draw else images
+    mine, loaded = images[_parse_shard(shard)], load(model, **loading)
     if (coco or voc or yolo) and loaded.card.task != "detection":
         raise GridsightError(
             f"{model}: is a classifier, so it has no boxes for --coco, --voc or --yolo; use --csv"
@@ -72,7 +91,7 @@ def predict(
         threshold=threshold,
         tile=tile if tile_size is None else tile_size,
         views=views,
-        scales=short_sides,
+        scales=scales,
     )
     outputs = [
         draw and writers.picture_writer(draw, images),
@@ -95,7 +114,7 @@ def predict(
             elif not as_json:
                 print(printable(f"{image}: {describe(result)}"))
     if failures:
-        raise typer.Exit(2 if failures == len(mine) else 1)
+        sys.exit(2 if failures == len(mine) else 1)
 
 
 def _parse_shard(text: str) -> slice:

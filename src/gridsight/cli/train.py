@@ -7,53 +7,47 @@ import subprocess
 import sys
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from typer import Exit, Option
+import click
 
 from gridsight.cli import options
 from gridsight.core.errors import GridsightError, Interrupted
 from gridsight.core.text import printable
 
 
-def train(
-    data: options.Data,
-    model: Annotated[
-        str | None, Option(metavar="NAME", help="A catalog name; by default, chosen for the task.")
-    ] = None,
-    weights: Annotated[
-        str | None,
-        Option(metavar="SOURCE|none", help="A model or .pth to start from; by default, published ones."),
-    ] = None,
-    recipe: Annotated[
-        str, Option(metavar="NAME|FILE.toml", help="fast, paper, tutorial, or a file of changes to one.")
-    ] = "fast",
-    changes: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=VALUE", help="Change one setting of the recipe. Repeatable."),
-    ] = None,
-    minutes: Annotated[float | None, Option(metavar="M", help="Finish within this time.")] = None,
-    epochs: Annotated[int | None, Option(metavar="N", help="Passes over the data.")] = None,
-    size: Annotated[
-        int | None, Option(metavar="PIXELS", help="A classifier's input side or a detector's short side.")
-    ] = None,
-    seed: Annotated[
-        int, Option(metavar="N", help="For the held-out split, the batches and new weights.")
-    ] = 0,
-    out: Annotated[Path | None, Option(metavar="DIR", help="By default, a new folder in runs/.")] = None,
-    resume: Annotated[
-        bool,
-        Option("--resume", help="Go on with this command's stopped run, in --out or the latest in runs/."),
-    ] = False,
-    images: options.Images = None,
-    device: options.Device = "auto",
-    devices: Annotated[
-        int, Option(metavar="N", help="How many GPUs, or CPU processes, share each batch.")
-    ] = 1,
-    precision: options.Precision = "auto",
-    as_json: options.Json = False,
-) -> None:
-    """Train a classifier or a detector, whichever the data is labelled for."""
+@options.command(
+    "train my-data --minutes 5", "train my-data --epochs 20 --set augmentation.flip=false", takes="DATA"
+)
+@click.argument("data")
+@click.option("--model", metavar="NAME", help="A catalog name; by default, chosen for the task.")
+@click.option(
+    "--weights", metavar="SOURCE|none", help="A model or .pth to start from; by default, published ones."
+)
+@click.option(
+    "--recipe",
+    default="fast",
+    metavar="NAME|FILE.toml",
+    help="fast, paper, tutorial, or a file of changes to one.",
+)
+@click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change one setting. Repeatable.")
+@click.option("--minutes", type=float, metavar="M", help="Finish within this time.")
+@click.option("--epochs", type=int, metavar="N", help="Passes over the data.")
+@click.option(
+    "--size", type=int, metavar="PIXELS", help="A classifier's input side or a detector's short side."
+)
+@click.option("--seed", default=0, metavar="N", help="For the held-out split, the batches and new weights.")
+@options.out_folder
+@click.option(
+    "--resume", is_flag=True, help="Go on with this command's stopped run, in --out or the latest in runs/."
+)
+@options.images
+@options.device
+@click.option("--devices", default=1, metavar="N", help="How many GPUs, or CPU processes, share each batch.")
+@options.precision
+@options.as_json
+def train(changes: tuple[str, ...], out: Path | None, resume: bool, as_json: bool, **arguments: Any) -> None:
+    """Train a classifier or a detector, as the labels say."""
     from gridsight.api import training
     from gridsight.cli.scores import print_scores
 
@@ -61,23 +55,7 @@ def train(
     if follows:
         logging.disable(logging.WARNING)
     try:
-        run = training.train(
-            data,
-            model=model,
-            weights=weights,
-            recipe=recipe,
-            settings=dict(map(_parse_change, changes or ())),
-            minutes=minutes,
-            epochs=epochs,
-            size=size,
-            seed=seed,
-            out=out,
-            resume=resume,
-            images=images,
-            device=device,
-            devices=devices,
-            precision=precision,
-        )
+        run = training.train(settings=dict(map(_parse_change, changes)), out=out, resume=resume, **arguments)
     except Interrupted as stop:
         if not follows:
             added = ["--out", str(stop.folder)] * (out is None) + ["--resume"] * (not resume)
@@ -88,7 +66,7 @@ def train(
             print(
                 f"Stopped, and saved in {printable(str(stop.folder))}. To go on:\n{command}", file=sys.stderr
             )
-        raise Exit(128 + stop.signal) from None
+        sys.exit(128 + stop.signal)
     if follows:
         return
     if as_json:

@@ -1,20 +1,35 @@
 """Datasets as people have them: reading, checking and splitting them, and writing predictions back."""
 
-from gridsight.data.dataset import Dataset, Sample, Split
-from gridsight.data.listing import find_images
-from gridsight.data.preparing import ScoringData, TrainingData, scoring_data, training_data
-from gridsight.data.problems import Problem
-from gridsight.data.reading import read_dataset
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Dataset",
-    "Problem",
-    "Sample",
-    "ScoringData",
-    "Split",
-    "TrainingData",
-    "find_images",
-    "read_dataset",
-    "scoring_data",
-    "training_data",
-]
+from gridsight.core.lazy import import_name
+
+if TYPE_CHECKING:
+    from gridsight.data.dataset import Dataset as Dataset
+    from gridsight.data.dataset import Sample as Sample
+    from gridsight.data.dataset import Split as Split
+    from gridsight.data.listing import find_images as find_images
+    from gridsight.data.preparing import ScoringData as ScoringData
+    from gridsight.data.preparing import TrainingData as TrainingData
+    from gridsight.data.preparing import scoring_data as scoring_data
+    from gridsight.data.preparing import training_data as training_data
+    from gridsight.data.problems import Problem as Problem
+    from gridsight.data.reading import read_dataset as read_dataset
+
+_HOMES = {
+    "Dataset": "dataset",
+    "Problem": "problems",
+    "Sample": "dataset",
+    "ScoringData": "preparing",
+    "Split": "dataset",
+    "TrainingData": "preparing",
+    "find_images": "listing",
+    "read_dataset": "reading",
+    "scoring_data": "preparing",
+    "training_data": "preparing",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        return import_name(__name__, _HOMES, name)

@@ -2,17 +2,27 @@
 
 import json
 import os
+import platform
+import re
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from gridsight.core.threads import usable_cores
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 PEERS = Path(__file__).parent / "peers"
 GRIDSIGHT = ("-m", "gridsight")
 
 # The peers report usage unless told not to.
-_ENVIRONMENT = {**os.environ, "CI": "true", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+_ENVIRONMENT = {
+    **os.environ,
+    "CI": "true",
+    "NNCF_CI": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 
 
 def timed(*arguments: object) -> tuple[float, list]:
@@ -32,6 +42,15 @@ def train_and_score(
     seconds, _ = timed(*GRIDSIGHT, "train", data, "--out", out, "--json", *options)
     _, (evaluation,) = timed(*GRIDSIGHT, "eval", out, data, "--json", *(("--split", split) if split else ()))
     return seconds, evaluation["metrics"]
+
+
+def processor() -> str:
+    names = (
+        re.findall(r"model name\s*: (.*)", info.read_text())
+        if (info := Path("/proc/cpuinfo")).exists()
+        else []
+    )
+    return f"{names[0] if names else platform.processor()}, {usable_cores()} cores"
 
 
 def row(*cells: object) -> None:

@@ -45,9 +45,10 @@ def test_no_command_attempts_a_connection(colours, tmp_path):
         ["models"],
         ["check", colours],
         ["train", colours, "--model", "resnet18", "--size", 32, "--epochs", 1, "--out", "run"],
-        ["eval", "run", colours, "--engine", "onnxruntime"],
+        ["eval", "run", colours, "--engine", "onnxruntime", "--report", "scores.html"],
         ["export", "run", "--out", "run.onnx"],
         ["predict", "run.onnx", image, "--draw", "drawn"],
+        ["optimize", "run", colours, "--out", "fast.onnx", "--minutes", 0.5],
         ["explain", "densenet121", "--out", "reuse.png"],
     ]
     demo = ["-c", "import gridsight; gridsight.demo(minutes=0.1)"]

@@ -1,7 +1,7 @@
 """A hand-written OpenVINO pipeline around timm's network: openvino_predict.py FOLDER MODEL IMAGE...
 
 It decodes on threads, infers through an asynchronous queue, and keeps its conversion and its compiled
-model in FOLDER.
+model in FOLDER. If FOLDER has a MODEL.xml already, that is the network.
 """
 
 import json
@@ -30,7 +30,7 @@ if not converted.exists():
     )
     ov.save_model(steps.build(), converted, compress_to_fp16=False)
 
-resample = Image.Resampling.BICUBIC if name.startswith("densenet") else Image.Resampling.BILINEAR
+resample = Image.Resampling.BILINEAR if "resnet" in name or "vgg" in name else Image.Resampling.BICUBIC
 
 
 def load(path):
@@ -46,7 +46,7 @@ queue = ov.AsyncInferQueue(
 )
 answers = {}
 queue.set_callback(
-    lambda request, place: answers.update({place: int(request.get_output_tensor().data.argmax())})
+    lambda request, place: answers.update({place: int(request.get_output_tensor(0).data.argmax())})
 )
 with ThreadPoolExecutor(2) as pool:
     for place, pixels in enumerate(pool.map(load, paths)):

@@ -1,9 +1,11 @@
+import io
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from PIL import Image
+from safetensors.numpy import load_file
 
 import gridsight
 from gridsight.artifacts.export_cache import cache_entry
@@ -138,3 +140,28 @@ def test_ctrl_c_still_works_after_models_are_freed(classifier, colours):
         "KeyboardInterrupt"
         in python("-c", INTERRUPTED, classifier.folder, colours / "green" / "0.png").stderr
     )
+
+
+def test_features_are_what_the_last_layer_reads(classifier, detector, colours):
+    images = sorted(colours.glob("*/0.png"))
+    model = gridsight.load(classifier.folder, precision="float32")
+    tensors, features = load_file(classifier.model_path), model.features(images)
+    logits = features @ tensors["output.weight"].T + tensors["output.bias"]
+    best = [result.scores[0] for result in model.predict(images)]
+    np.testing.assert_allclose(np.exp(logits).max(1) / np.exp(logits).sum(1), best, atol=1e-4)
+    assert gridsight.features(detector.folder, images[0]).shape == (512,)
+
+
+def test_results_show_themselves_in_a_notebook(model, classifier, colours):
+    shown = model.predict(colours / "green" / "0.png")._repr_jpeg_()
+    assert Image.open(io.BytesIO(shown)).size == (48, 40)
+    assert (
+        f"<td>파랑</td><td>{classifier.validation.per_class['파랑']['top1']:.3f}</td>"
+        in classifier._repr_html_()
+    )
+
+
+def test_images_of_many_sizes_share_one_compiled_model(detector):
+    model = gridsight.load(detector.folder, device="cpu")
+    model.predict([np.zeros((200, width, 3), np.uint8) for width in range(100, 500, 80)])
+    assert len(model.engine._compiled) == 1

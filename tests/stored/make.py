@@ -61,6 +61,8 @@ def main(folder, scratch):
     folder.mkdir()
     data = write_colours(scratch / "colours", per_class=5)
     run = gridsight.train(data, out=folder / "finished", **RUN)
+    for part_of_the_report in run.folder.glob("report*"):
+        part_of_the_report.unlink()
     gridsight.export(run.folder, folder / "export.onnx")
     with mock.patch.object(
         Keeper, "checkpoint_if_due", side_effect=lambda: signal.raise_signal(signal.SIGINT)

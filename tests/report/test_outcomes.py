@@ -14,6 +14,7 @@ def squares(*lefts):
 
 def test_each_box_has_one_outcome_and_each_mistake_one_kind():
     sample = Sample(None, np.array([0, 0, 1, 0]), squares(0, 20, 40, 60), np.array([0, 0, 0, 1], bool))
+    sample.boxes[3, 3] = 90  # A crowd, much larger than the box within it.
     said = np.array([0, 1, 0, 0, 1, 0, 1])
     scores = np.float32([0.99, 0.95, 0.9, 0.8, 0.7, 0.6, 0.3])
     found = Detections(None, said.astype(str), said, scores, squares(80, 0, 1, 0, 20, 60, 40), 100, 10)

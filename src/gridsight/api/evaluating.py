@@ -1,5 +1,6 @@
 """`evaluate`: a model's scores on a dataset."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from gridsight.core.choices import EngineName, Precision, ViewsName
 from gridsight.core.progress import progress_bar
 from gridsight.data import scoring_data
 from gridsight.downloads import locate_dataset
-from gridsight.inference.evaluation import Evaluation, evaluate_split
+from gridsight.inference.evaluation import Answered, Evaluation, answers_for, score
 from gridsight.inference.model import Model
 
 
@@ -43,13 +44,17 @@ def evaluate(
         one if isinstance(one, Model) else load(one, device=device, engine=engine, precision=precision)
         for one in (model, *ensemble)
     )
+    fused = first.fused_with(others)
     with progress_bar("Scoring") as progress:
-        fused = first.fused_with(others)
-        answered = evaluate_split(
-            fused, chosen.dataset, chosen.split, chosen.name, views=views, scales=scales, progress=progress
-        )
-    if report is not None:
-        stored = None if isinstance(model, Model) else locate(model)
-        testing = reporting.describe_testing(views, scales, fused.networks)
-        reporting.write_report(Path(report), answered, stored, testing)
-    return answered.evaluation
+        answers = answers_for(fused, chosen.split, views, scales, progress)
+        if report is None:
+            return score(fused.card, chosen.dataset, chosen.split, chosen.name, answers)
+        scored, kept = itertools.tee(answers)
+        evaluation = score(fused.card, chosen.dataset, chosen.split, chosen.name, scored)
+    reporting.write_report(
+        Path(report),
+        Answered(fused.card, chosen.dataset, chosen.split, list(kept), evaluation),
+        None if isinstance(model, Model) else locate(model),
+        reporting.describe_testing(views, scales, fused.networks),
+    )
+    return evaluation

@@ -36,7 +36,7 @@ def optimize(
     path, stored, source = export_path(out), locate(model), locate_dataset(data)
     stored.require_weights()
     end = time.monotonic() + 60 * minutes
-    material = gather(stored.card, source, images, _CHECKING_SHARE * 60 * minutes)
+    material = gather(stored, source, images, _CHECKING_SHARE * 60 * minutes)
 
     # Only now, so that a mistake is reported without the wait for torch.
     from gridsight.artifacts.hardware import Hardware

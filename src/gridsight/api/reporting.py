@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gridsight.artifacts.model_file import MODEL_FILE, StoredModel
+from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import require_writable
 from gridsight.inference.evaluation import Answered
 from gridsight.report.findings import study
 from gridsight.report.page import refuse_to_replace, write_page
 from gridsight.report.story import Story
-from gridsight.training.storage.run_folder import finished_run
+from gridsight.training.storage.run_folder import run_of
 
 
 def check_report_path(path: Path) -> None:
@@ -32,7 +32,6 @@ def describe_testing(views: str, scales: Sequence[int], networks: Sequence[str])
 
 def write_report(path: Path, answered: Answered, stored: StoredModel | None, testing: str) -> None:
     """A model that still lies in its run folder gets its curves and its recipe."""
-    run = finished_run(stored.path.parent) if stored and stored.path.name == MODEL_FILE else None
-    its_own = run and run.validation.metrics == answered.card.provenance.validation
-    story = Story(run.recipe, run.history, run.losses) if run and its_own else None
+    run = run_of(stored) if stored else None
+    story = Story(run.recipe, run.history, run.losses) if run else None
     write_page(path, answered, study(answered), story, testing)

@@ -9,8 +9,13 @@ def areas(boxes: Floats) -> Floats:
     return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)
 
 
+def intersections(first: Floats, second: Floats) -> Floats:
+    """(M, 4) and (N, 4) boxes to the (M, N) areas that they share."""
+    a, b = first[:, None], second[None]
+    return (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=-1)
+
+
 def pairwise_iou(first: Floats, second: Floats) -> Floats:
     """(M, 4) and (N, 4) boxes to (M, N) overlaps; 0 where both are empty."""
-    a, b = first[:, None], second[None]
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=-1)
-    return shared / np.maximum(areas(a) + areas(b) - shared, 1e-12)
+    shared = intersections(first, second)
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)

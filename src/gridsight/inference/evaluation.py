@@ -1,6 +1,5 @@
 """Scoring a model on a split. `eval` and validation during training are both this."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
@@ -55,22 +54,6 @@ class Answered(NamedTuple):
     evaluation: Evaluation
 
 
-def evaluate_split(
-    model: Model,
-    dataset: Dataset,
-    split: Split,
-    name: str,
-    *,
-    views: ViewsName = "center",
-    scales: Sequence[int] = (),
-    progress: Progress = no_progress,
-) -> Answered:
-    """Score `split`, whose labels index `dataset.classes`, over the whole precision-recall curve."""
-    scored, kept = itertools.tee(answers_for(model, split, views, scales, progress))
-    evaluation = score(model.card, dataset, split, name, scored)
-    return Answered(model.card, dataset, split, list(kept), evaluation)
-
-
 def answers_for(
     model: Model,
     split: Split,
@@ -78,6 +61,7 @@ def answers_for(
     scales: Sequence[int] = (),
     progress: Progress = no_progress,
 ) -> Iterator[Prediction]:
+    """Down to a score of 0, so that they cover the whole precision-recall curve."""
     results = model.stream(split.paths, threshold=0, views=views, scales=scales)
     for done, result in enumerate(results, start=1):
         if isinstance(result, Failure):
@@ -114,14 +98,18 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
     return Evaluation(card.task, name, len(split), scores.overall, per_class)
 
 
-def calibrated(card: Card, evaluation: Evaluation) -> Card:
-    """With these scores, and the thresholds that maximised F1; a class never found gets their median."""
+def calibrated(card: Card, evaluation: Evaluation, *, keep_unseen: bool = False) -> Card:
+    """With these scores, and the thresholds that maximised F1.
+
+    A class that was never found gets the others' median or, with `keep_unseen`, keeps its own.
+    """
     card = replace(card, provenance=replace(card.provenance, validation=evaluation.metrics))
     best = [scores.get("best_threshold") for scores in evaluation.per_class.values()]
     if not (found := [threshold for threshold in best if threshold is not None]):
         return card
-    usual = float(np.median(found))
-    return replace(card, thresholds=tuple(round(usual if value is None else value, 4) for value in best))
+    spare = card.thresholds if keep_unseen else [float(np.median(found))] * len(best)
+    pairs = zip(best, spare, strict=True)
+    return replace(card, thresholds=tuple(round(other if own is None else own, 4) for own, other in pairs))
 
 
 def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], classes: int) -> Scores:

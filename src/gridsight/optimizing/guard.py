@@ -15,6 +15,7 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.results import Detections, Prediction
 from gridsight.data import Dataset, Split
 from gridsight.data.dataset import offsets_of
+from gridsight.data.sampling import sample_of
 from gridsight.inference.evaluation import Evaluation, answers_for, score
 from gridsight.inference.model import Model
 
@@ -22,6 +23,7 @@ _GUARDED = ("top1", "balanced", "map", "ap", "ap50")
 """A model has some of these. The first that it has also measures agreement."""
 _DISAGREEMENT_PER_ERROR = 0.75
 """Equally good models differ mostly where they are unsure, so on fewer images than either gets wrong."""
+_ENOUGH_LABELS = 200
 _ROUNDING = 1e-9
 
 
@@ -64,21 +66,27 @@ class Judge:
 
 
 class Guard:
-    def __init__(self, original: Model, dataset: Dataset, split: Split, max_drop: float) -> None:
-        """`max_drop` is a fraction."""
-        first, second = halves(dataset, split)
-        self.search, self._unused = (
-            Judge(original.card, dataset, half, list(answers_for(original, half)), max_drop)
-            for half in (first, second)
+    def __init__(
+        self, original: Model, dataset: Dataset, split: Split, max_drop: float, train: Split | None = None
+    ) -> None:
+        """`max_drop` is a fraction. Where `split` has few labels, a result must hold on `train` too."""
+        parts = list(halves(dataset, split))
+        if train and len(split.labels) < _ENOUGH_LABELS:
+            parts.append(sample_of(train, _ENOUGH_LABELS, seed=0))
+        self.search, *self._unused = (
+            Judge(original.card, dataset, part, list(answers_for(original, part)), max_drop) for part in parts
         )
-        answers = [*self.search.original, *self._unused.original]
-        self.whole = Judge(original.card, dataset, first.joined(second), answers, max_drop)
+        answers = [*self.search.original, *self._unused[0].original]
+        self.whole = Judge(original.card, dataset, parts[0].joined(parts[1]), answers, max_drop)
 
     def confirm(self, model: Model, searched: Sequence[Prediction]) -> Verdict:
         """The verdict on all the images, given the model's answers for the search's."""
-        answers = list(answers_for(model, self._unused.split))
-        verdict = self.whole([*searched, *answers], allow_for_chance=False)
-        return verdict._replace(passes=verdict.passes and self._unused(answers, allow_for_chance=True).passes)
+        answers = [list(answers_for(model, judge.split)) for judge in self._unused]
+        verdict = self.whole([*searched, *answers[0]], allow_for_chance=False)
+        others = (
+            judge(some, allow_for_chance=True) for judge, some in zip(self._unused, answers, strict=True)
+        )
+        return verdict._replace(passes=verdict.passes and all(other.passes for other in others))
 
 
 def halves(dataset: Dataset, split: Split) -> tuple[Split, Split]:

@@ -1,12 +1,16 @@
 """Which of a dataset's images `optimize` judges by, and which it may learn from. It never reads `test`."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from gridsight.core.card import Card
+from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.errors import GridsightError
 from gridsight.data import Dataset, Split, TrainingData, scoring_data, training_data
 from gridsight.data.reading import Location, index_dataset
+from gridsight.training.storage.run_folder import run_of
+
+log = logging.getLogger("gridsight")
 
 
 @dataclass(frozen=True)
@@ -16,15 +20,23 @@ class Material:
     training: TrainingData | None
 
 
-def gather(card: Card, path: Path, images: Location | None, seconds: float) -> Material:
-    """`seconds` is the most that checking the images may take."""
+def gather(stored: StoredModel, path: Path, images: Location | None, seconds: float) -> Material:
+    """`seconds` is the most that checking the images should take."""
     splits = index_dataset(path, images, with_test=False).splits
     if not splits:
         raise GridsightError(f"{path}: has only a test split, which must not steer a search")
-    seed = card.provenance.seed
-    # With the seed of the model's own run, the same images are held out as then.
-    if "train" in splits or ("all" in splits and seed is not None):
-        data = training_data(path, images, seed=seed or 0, seconds=seconds)
-        return Material(data.dataset, data.val, data)
-    chosen = scoring_data(path, images, split=next(iter(splits)))
-    return Material(chosen.dataset, chosen.split, None)
+    seed = stored.card.provenance.seed
+    if "train" not in splits and ("all" not in splits or seed is None):
+        chosen = scoring_data(path, images, split=next(iter(splits)))
+        return Material(chosen.dataset, chosen.split, None)
+
+    def settle(affordable: float) -> float:
+        """The seed and the share of the model's own run hold out the same images as they did then."""
+        if "val" in splits or seed is None:
+            return affordable
+        return run.sample_share if (run := run_of(stored)) else 1
+
+    data = training_data(path, images, seed=seed or 0, seconds=seconds, settle=settle)
+    for warning in data.warnings:
+        log.warning("%s", warning)
+    return Material(data.dataset, data.val, data)

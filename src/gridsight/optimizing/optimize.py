@@ -13,6 +13,7 @@ from gridsight.artifacts.export_cache import cache_entry, cached_export
 from gridsight.artifacts.hardware import Hardware, threads_within_quota
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.artifacts.weights import load_graph
+from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
 from gridsight.core.progress import progress_bar
 from gridsight.data import Split
@@ -35,6 +36,8 @@ _FEWEST_JUDGED_IMAGES = 200
 _BASELINE_SHARE = 0.15
 """Of the time: the most that scoring the original may take."""
 _CLOSING_SECONDS = 5
+_CONFIRMATIONS = 3
+"""Time is kept for this many at the original's speed, which is enough for twice as many finalists."""
 _LEAST_SPEED_UP = 1.05
 
 
@@ -46,17 +49,21 @@ def optimize(
     original = Model(stored.card, OpenVinoEngine(plain, stored.card, "auto", cache_entry(stored)))
     speed = images_per_second(original, material.val)
     val = _affordable(material.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
-    guard = Guard(original, material.dataset, val, max_drop)
+    training = material.training
+    guard = Guard(original, material.dataset, val, max_drop, training.train if training else None)
     before = _measured(speed, plain, guard.whole.baseline)
     log.info(
         "As it is: %.0f images/s. Searching on %d of %d images", speed, len(guard.search.split), len(val)
     )
-    training = material.training
 
-    def teach(draft: Draft, until: float) -> Draft:
+    def teach(draft: Draft, until: float) -> Draft | None:
         assert training is not None
-        with progress_bar(f"Distilling at {draft.side} pixels") as progress:
-            return distil(draft, load_graph(stored), training, hardware, until, progress)
+        try:
+            with progress_bar(f"Distilling at {draft.side} pixels") as progress:
+                return distil(draft, load_graph(stored), training, hardware, until, progress)
+        except GridsightError as error:  # What has passed so far is still worth having.
+            log.warning("Distillation stopped: %s", error.__cause__ or error)
+            return None
 
     with tempfile.TemporaryDirectory() as scratch, threads_within_quota():
         examples = training.train if training else guard.search.split
@@ -65,9 +72,11 @@ def optimize(
             Draft(graph, exported=onnx.load(plain)),
             bench,
             teach if training and stored.card.task == "classification" else None,
-            end - _CLOSING_SECONDS - len(val) / speed,
+            end - _CLOSING_SECONDS - _CONFIRMATIONS * len(val) / 2 / speed,
         )
         for trial in search.finalists():
+            if time.monotonic() > end:
+                break
             if trial.images_per_second < _LEAST_SPEED_UP * speed:
                 continue
             verdict = guard.confirm(trial.open(), trial.answers)
@@ -100,7 +109,7 @@ def _measured(speed: float, file: Path, evaluation: Evaluation) -> Measured:
 
 
 def _write(trial: Trial, evaluation: Evaluation, out: Path) -> None:
-    card = calibrated(trial.card, evaluation)
+    card = calibrated(trial.card, evaluation, keep_unseen=True)
     card = replace(card, provenance=replace(card.provenance, optimised=trial.changes))
     export = onnx.load(trial.path)
     onnx.helper.set_model_props(export, card.to_metadata())

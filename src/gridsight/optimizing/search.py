@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from gridsight.optimizing.drafts import Draft
 from gridsight.optimizing.trials import Bench, Trial
 
-Teach = Callable[[Draft, float], Draft]
-"""Trains a draft to imitate the original until a `time.monotonic` reading."""
+Teach = Callable[[Draft, float], Draft | None]
+"""Trains a draft to imitate the original until a `time.monotonic` reading. None if that fails."""
 
 _FLOAT_SHARES = (0, 0.25, 0.5)
 _RANKS = (1024, 256)
 _SHORTEST_LESSON_SECONDS = 20
 _LESSONS = 3
+_SECONDS_PER_DRAFT = 8
+"""To make and export one, which the last trial may not have had to do."""
 _SPARE_TRIALS = 2
 """Time for these is kept back, in case nothing is confirmed."""
 
@@ -68,11 +70,13 @@ class Search:
             trial = self._bench.seconds_per_trial
             seconds = (self._seconds_left() - _SPARE_TRIALS * trial) / lessons_left - trial
             if seconds >= _SHORTEST_LESSON_SECONDS:
-                student = self._teach(student.at(sides[0]), time.monotonic() + seconds)
+                if not (taught := self._teach(student.at(sides[0]), time.monotonic() + seconds)):
+                    return
+                student = taught
                 sides = sides[self._bench.passes(student, self._float_share) :]
 
     def _has_time(self) -> bool:
-        return self._seconds_left() > self._bench.seconds_per_trial
+        return self._seconds_left() > self._bench.seconds_per_trial + _SECONDS_PER_DRAFT
 
     def _seconds_left(self) -> float:
         return self._end - time.monotonic()

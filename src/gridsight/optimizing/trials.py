@@ -71,6 +71,7 @@ def describe(verdict: Verdict) -> str:
 
 def images_per_second(model: Model, split: Split) -> float:
     """From files to answers, once the queues are full."""
+    model.predict(split.paths[0])  # Raises if none can be read, where the endless stream would wait for ever.
     answered = model.stream(itertools.cycle(split.paths))
     for _ in itertools.islice(answered, _UNTIMED_IMAGES):
         pass

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridsight.core.arrays import Floats, Indices
-from gridsight.core.geometry import pairwise_iou
+from gridsight.core.geometry import areas, intersections, pairwise_iou
 from gridsight.core.results import Detections, Prediction
 from gridsight.data import Sample
 
@@ -50,6 +50,9 @@ def _of_labels(image: int, labels: Indices, answer: Prediction, thresholds: Floa
 def _of_boxes(image: int, sample: Sample, answer: Detections, thresholds: Floats) -> Iterator[Outcome]:
     """Detections take objects of their own class first, best score first, and then any that are left."""
     overlaps = pairwise_iou(answer.boxes, sample.boxes)
+    # As COCO has it, a box is in a crowd if half of it is.
+    inside = intersections(answer.boxes, sample.boxes) / areas(answer.boxes)[:, None]
+    overlaps = np.where(sample.ignored, inside, overlaps)
     same_class = answer.indices[:, None] == sample.labels
     free = np.ones(len(sample.labels), bool)
     waiting = np.flatnonzero(answer.scores >= thresholds[answer.indices]).tolist()

@@ -2,13 +2,13 @@
 
 import itertools
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from PIL import Image
 
+from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
-from gridsight.data import Split
 from gridsight.inference.evaluation import Answered
 from gridsight.report.findings import study
 from gridsight.report.page import write_page
@@ -22,19 +22,20 @@ from gridsight.training.task import Part, Task
 log = logging.getLogger("gridsight")
 
 _EXAMPLES = 12
-_SECONDS, _SECONDS_PER_IMAGE, _SECONDS_PER_SCENE = 0.7, 2e-4, 6e-3
+_SECONDS, _SECONDS_PER_IMAGE, _SECONDS_PER_SCENE, _SECONDS_PER_SIGMOID = 0.7, 2e-4, 6e-3, 4e-6
 
 
-def estimated_seconds(val: Split) -> float:
-    return _SECONDS + len(val) * (_SECONDS_PER_SCENE if len(val.boxes) else _SECONDS_PER_IMAGE)
+def estimated_seconds(card: Card, images: int) -> float:
+    each = _SECONDS_PER_SCENE if card.detector else _SECONDS_PER_IMAGE
+    return _SECONDS + images * (each + _SECONDS_PER_SIGMOID * len(card.classes) * card.multi_label)
 
 
-def write_report(folder: Path, answered: Answered, header: Stopped, task: Task) -> None:
+def write_report(folder: Path, answer: Callable[[], Answered], header: Stopped, task: Task) -> None:
     """The model is safe by now, so a report that cannot be made costs only a warning."""
     try:
         examples = list(itertools.islice(_examples(task, header.recipe.batch_size), _EXAMPLES))
         story = Story(header.recipe, header.standing.history, header.standing.losses, examples)
-        findings = study(answered)
+        findings = study(answered := answer())
         write_tables(folder, answered, findings, story)
         write_page(folder / REPORT_FILE, answered, findings, story)
     except GridsightError as error:

@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import nullcontext
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -51,7 +52,7 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
     end = started + seconds_spent_downloading() + allowed
     warms = team.leads and warming.is_worth_warming(hardware.device.type, allowed)
     trace = Trace(graph) if warms else None
-    reserve = _START_AND_EXIT_SECONDS + reporting.estimated_seconds(job.data.val)
+    reserve = _START_AND_EXIT_SECONDS + reporting.estimated_seconds(header.card, len(job.data.val))
     reserve += trace.estimated_seconds_to_finish if trace else 0
     with (
         threads_within_quota(),
@@ -61,7 +62,9 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
     history, kept = header.standing.history, header.standing.kept
     assert kept is not None
     if team.leads:
-        reporting.write_report(job.folder, _with_saved_model(answered, job, header, hardware), header, task)
+        reporting.write_report(
+            job.folder, partial(_with_saved_model, answered, job, header, hardware), header, task
+        )
         record = Finished(
             identity=job.identity,
             sample_share=job.data.share,

@@ -108,7 +108,9 @@ class Session:
             log.warning("Setting up left almost no time to train; allow more minutes")
         planned = min(max(int(budget * _VALIDATION_SHARE / seconds), 1), recipe.validations)
         standing.validations = standing.validations or planned
-        return ClockPace(deadline, seconds, standing)
+        # If the model from before a resumption stays the best, the leader scores it again for the report.
+        again = self._team.size * seconds if standing.kept else 0
+        return ClockPace(deadline - again, seconds, standing)
 
     def _require_two_images_per_pass(self, parts: int) -> None:
         """A classifier's last maps may be one pixel, which has no variance in one image."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from gridsight.artifacts.model_file import MODEL_FILE, safetensors_metadata
+from gridsight.artifacts.model_file import MODEL_FILE, StoredModel, safetensors_metadata
 from gridsight.core.card import decode_versioned
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import remove_scratch, replacing
@@ -121,7 +121,13 @@ def remove_if_empty(*folders: Path) -> None:
             folder.rmdir()
 
 
-def finished_run(folder: Path) -> Finished | None:
+def run_of(stored: StoredModel) -> Finished | None:
+    """The record of the run that made a model, if the model still lies in its folder."""
+    run = _finished_run(stored.path.parent) if stored.path.name == MODEL_FILE else None
+    return run if run and run.validation.metrics == stored.card.provenance.validation else None
+
+
+def _finished_run(folder: Path) -> Finished | None:
     record = folder / RECORD_FILE
     return (
         decode_versioned(record.read_bytes(), Finished, record, "record of the run")
@@ -132,7 +138,7 @@ def finished_run(folder: Path) -> Finished | None:
 
 def earlier_run(folder: Path, *, resume: bool) -> Stopped | Finished | None:
     """What there is to resume in `folder`. Anything else that a run would overwrite is refused."""
-    if resume and (record := finished_run(folder)):
+    if resume and (record := _finished_run(folder)):
         return record
     if resume and (checkpoint := folder / CHECKPOINT_FILE).is_file():
         header = safetensors_metadata(checkpoint).get(CHECKPOINT_KEY, "")

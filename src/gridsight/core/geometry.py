@@ -18,4 +18,4 @@ def intersections(first: Floats, second: Floats) -> Floats:
 def pairwise_iou(first: Floats, second: Floats) -> Floats:
     """(M, 4) and (N, 4) boxes to (M, N) overlaps; 0 where both are empty."""
     shared = intersections(first, second)
-    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
+    return shared / (areas(first)[:, None] + areas(second) - shared).clip(1e-12)

@@ -68,7 +68,7 @@ def write_page(
         classes=classes[:_MOST_ROWS],
         names=names,
         confusion=findings.confusion,
-        confused=_most_confused(findings.confusion, names),
+        confused=_most_confused(findings.confusion) + [NOTHING] * bool(card.thresholds),
         curves=_curves([label for label, *_ in classes[:_MOST_CURVES]], card, findings),
         mistakes=[(kind, _illustrated(kind.worst, answered)) for kind in worst_mistakes(findings.outcomes)],
         progress=_progress(story) if story else [],
@@ -90,11 +90,11 @@ def _dataset_name(answered: Answered) -> str:
     return "the data" if source == Path.home().resolve() else source.name
 
 
-def _most_confused(confusion: Counter[tuple[int, int]], names: Mapping[int, str]) -> list[int]:
+def _most_confused(confusion: Counter[tuple[int, int]]) -> list[int]:
     """The classes of the matrix: all that occur if they fit, or else those of the commonest mistakes."""
     pairs = sorted(confusion, key=lambda pair: (pair[0] == pair[1], -confusion[pair]))
-    chosen = set(list(dict.fromkeys(label for pair in pairs for label in pair))[:_MOST_CONFUSED])
-    return [label for label in names if label in chosen]
+    labels = dict.fromkeys(label for pair in pairs for label in pair if label != NOTHING)
+    return sorted(list(labels)[:_MOST_CONFUSED])
 
 
 def _curves(labels: list[int], card: Card, findings: Findings) -> list[charts.Chart]:

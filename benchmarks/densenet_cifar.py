@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--model", default="densenet_40_12")
-    parser.add_argument("--epochs", type=int, default=12, help="the paper has 300")
+    parser.add_argument("--epochs", type=int, default=10, help="the paper has 300")
     arguments = parser.parse_args()
     options = ("--model", arguments.model, "--recipe", "paper", "--epochs", arguments.epochs, "--resume")
     seconds, metrics = train_and_score(arguments.data, arguments.out, *options)

@@ -24,7 +24,11 @@ SCALES = (256, 384, 512)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--few", type=int, default=100)
-    few = parser.parse_args().few
+    parser.add_argument(
+        "--only", choices=("whole", "crops"), help="the rows for all photos, or those for a few"
+    )
+    arguments = parser.parse_args()
+    few = arguments.few
     dataset, load = read_dataset(DATA / "photos"), functools.cache(gridsight.load)
     paths, known = list(dataset.splits["all"].paths), load("vgg16").card.class_indices()
     truth = np.array([known[dataset.classes[label]] for label in dataset.splits["all"].labels])
@@ -46,15 +50,17 @@ def main() -> None:
         row(names, views, ",".join(map(str, scales)), count, *errors)
 
     row("models", "views", "scales", "photos", "top-1 error, %", "top-5 error, %")
-    report("vgg16", "center", SCALES[:1])
-    for scales in (*zip(SCALES), SCALES):
-        report("vgg16", "dense", scales)
-    for names in ("densenet121", "resnet50", "vgg16+densenet121", "vgg16+densenet121+resnet50"):
-        report(names, "dense", SCALES[:1])
-    for views in ("center", "ten-crop"):
-        report("vgg16", views, SCALES[:1], few)
-    for views in ("dense", "multi-crop", "dense+multi-crop"):
-        report("vgg16", views, SCALES, few)
+    if arguments.only != "crops":
+        report("vgg16", "center", SCALES[:1])
+        for scales in (*zip(SCALES), SCALES):
+            report("vgg16", "dense", scales)
+        for names in ("densenet121", "resnet50", "vgg16+densenet121", "vgg16+densenet121+resnet50"):
+            report(names, "dense", SCALES[:1])
+    if arguments.only != "whole":
+        for views in ("center", "ten-crop"):
+            report("vgg16", views, SCALES[:1], few)
+        for views in ("dense", "multi-crop", "dense+multi-crop"):
+            report("vgg16", views, SCALES, few)
 
 
 if __name__ == "__main__":

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import onnx_ir as ir
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass, RemoveUnusedNodesPass
 from onnxscript import FLOAT, INT64
 from onnxscript import opset18 as op
+from onnxscript.optimizer import fold_constants
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.files import replacing
@@ -74,6 +75,9 @@ class Trace:
         )
         with _exporter_hushed():
             self._program.optimize()
+            # VGG's fc6 and fc7 are too large for the default, and would stay matrices that a node reshapes.
+            fold_constants(self._program.model, should_fold=lambda node: node.op_type == "Reshape")
+            RemoveUnusedNodesPass()(self._program.model)
         model = self._program.model
         # The exporter notes each node's stack trace, which holds this machine's paths.
         ClearMetadataAndDocStringPass()(model)

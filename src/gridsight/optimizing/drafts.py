@@ -1,6 +1,7 @@
 """A model in float with some of its work taken out, and the ways of taking out more."""
 
 import copy
+import math
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -18,9 +19,9 @@ from gridsight.optimizing.low_rank import LowRank
 
 _GRID = 16
 _SMALLEST_SIDE = 64
-_SHARES_OF_THE_SIDE = (0.86, 0.71, 0.64, 0.57, 0.43, 0.29)
-_FEWER_PROPOSALS = (3, 6)
-"""What a detector's number of proposals is divided by."""
+_SHARES_OF_THE_SIDE = (0.86, 0.79, 0.71, 0.64, 0.57, 0.43, 0.29)
+_SHARE_OF_THE_PROPOSALS = 1 / 3
+"""Fewer still would save almost nothing, and cap the objects that a crowded image can have."""
 
 
 @dataclass
@@ -58,7 +59,7 @@ class Draft:
 
     def fewer_proposals(self) -> list[int]:
         detector = self.card.detector
-        return [max(1, detector.proposals // part) for part in _FEWER_PROPOSALS] if detector else []
+        return [math.ceil(detector.proposals * _SHARE_OF_THE_PROPOSALS)] if detector else []
 
     def at(self, side: int) -> Self:
         """With a smaller input. A VGG's fully connected layers must be of low rank already."""

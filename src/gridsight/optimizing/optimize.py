@@ -32,7 +32,7 @@ from gridsight.optimizing.trials import Bench, Trial, describe, images_per_secon
 log = logging.getLogger("gridsight")
 
 _CALIBRATION_IMAGES = 64
-_FEWEST_JUDGED_IMAGES = 200
+_FEWEST_JUDGED_IMAGES = 500
 _BASELINE_SHARE = 0.15
 """Of the time: the most that scoring the original may take."""
 _CLOSING_SECONDS = 5

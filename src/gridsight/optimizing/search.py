@@ -13,6 +13,7 @@ _FLOAT_SHARES = (0, 0.25, 0.5)
 _RANKS = (1024, 256)
 _SHORTEST_LESSON_SECONDS = 20
 _LESSONS = 3
+_LARGEST_TAUGHT_SHARE = 0.75
 _SECONDS_PER_DRAFT = 8
 """To make and export one, which the last trial may not have had to do."""
 _SPARE_TRIALS = 2
@@ -50,7 +51,8 @@ class Search:
             if self._bench.passes(best := mildest, self._float_share):
                 best = self._last_to_pass(mildest, map(original.with_rank, _RANKS[1:]))
         best = self._last_to_pass(best, map(best.at, original.smaller_sides()))
-        self._distil(best, [side for side in original.smaller_sides() if side < best.side])
+        worth_a_lesson = min(best.side, _LARGEST_TAUGHT_SHARE * original.side)
+        self._distil(best, [side for side in original.smaller_sides() if side < worth_a_lesson])
 
     def _last_to_pass(self, best: Draft, drafts: Iterable[Draft]) -> Draft:
         drafts = iter(drafts)

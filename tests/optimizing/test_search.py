@@ -29,11 +29,11 @@ class Bench:
     def __init__(self, rule):
         self.rule, self.trials = rule, []
 
-    def passes(self, draft, float_share):
+    def judge(self, draft, float_share):
         tried = (draft.side, float_share, "training" in draft.changes)
-        verdict = SimpleNamespace(passes=self.rule(*tried))
+        verdict = SimpleNamespace(passes=self.rule(*tried), clearly=self.rule(*tried))
         self.trials.append(SimpleNamespace(tried=tried, verdict=verdict, images_per_second=1 / draft.side))
-        return verdict.passes
+        return verdict
 
 
 @pytest.fixture
@@ -51,10 +51,9 @@ def finalists(original, rule, seconds=300):
 
 def test_savings_add_up_and_the_fastest_comes_first(original):
     def rule(side, float_share, distilled):
-        return float_share > 0 and side >= (144 if distilled else 192)
+        return float_share > 0 and side >= (160 if distilled else 192)
 
     assert finalists(original, rule) == [
-        (144, 0.25, True),
         (160, 0.25, True),
         (192, 0.25, False),
         (224, 0.25, False),

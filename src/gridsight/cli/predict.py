@@ -68,20 +68,26 @@ def predict(
     **loading: Any,
 ) -> None:
     """Classify images, or find the objects in them."""
+    import numpy as np
+
     from gridsight.api.loading import load
     from gridsight.core.results import Failure
     from gridsight.data.listing import find_images
+    from gridsight.data.paths import PathColumn
 
     if (coco is None) != (coco_ids is None):
         raise GridsightError(
             "--coco and --coco-ids go together: results use the ids of the file that lists the images"
         )
-    images = find_images(inputs)
+    found, part = find_images(inputs), _parse_shard(shard)
+    mine: PathColumn | list[Path] = found.subset(np.arange(len(found))[part])
+    images: list[Path] = []
     if any((draw, csv, coco, voc, yolo)):
         from gridsight.data import writers  # They bring the readers, which one photo has no time for.
-
-        images = writers.without_earlier_drawings(images, draw) if draw else images
-    mine, loaded = images[_parse_shard(shard)], load(model, **loading)
+    if any((draw, coco, voc, yolo)):  # These check every image's place before the first is predicted.
+        images = writers.without_earlier_drawings(list(found), draw) if draw else list(found)
+        mine = images[part]
+    loaded = load(model, **loading)
     if (coco or voc or yolo) and loaded.card.task != "detection":
         raise GridsightError(
             f"{model}: is a classifier, so it has no boxes for --coco, --voc or --yolo; use --csv"

@@ -27,7 +27,7 @@ from gridsight.training.task import Batch, Phase
 from gridsight.training.team import Team
 
 _TEMPERATURE = 2
-_DESCRIPTION_WEIGHT = 4
+_DESCRIPTION_WEIGHT = 16
 
 
 def distil(
@@ -77,6 +77,10 @@ class _Imitation:
         assert isinstance(teacher, Classifier)
 
         def losses(images: Tensor, _: Batch) -> dict[str, Tensor]:
+            # Every other image is blended with its neighbour: the teacher can label any picture.
+            blend = torch.rand(len(images), 1, 1, 1, device=images.device) / 2
+            blend[::2] = 0
+            images = images.lerp(images.roll(1, 0), blend)
             with torch.no_grad():
                 wanted = teacher.embed(images)
                 wanted_logits = teacher.output(wanted).float() / _TEMPERATURE

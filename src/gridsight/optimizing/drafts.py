@@ -62,7 +62,7 @@ class Draft:
         return [math.ceil(detector.proposals * _SHARE_OF_THE_PROPOSALS)] if detector else []
 
     def at(self, side: int) -> Self:
-        """With a smaller input. A VGG's fully connected layers must be of low rank already."""
+        """With another size of input. A VGG's fully connected layers must be of low rank already."""
         resize = self.card.resize
         if isinstance(resize, Square):
             # Bicubic resampling costs twice as much, which counts once the network is this quick.

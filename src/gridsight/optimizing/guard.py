@@ -29,6 +29,8 @@ _ROUNDING = 1e-9
 
 class Verdict(NamedTuple):
     passes: bool
+    clearly: bool
+    """Whether it passes with no allowance for chance, which makes a bolder step worth trying."""
     evaluation: Evaluation
     drop: float
     """The largest of the guarded metrics', as a fraction."""
@@ -62,7 +64,7 @@ class Judge:
         passes = drop <= limit + chance and 1 - agreement <= limit + _DISAGREEMENT_PER_ERROR * (
             1 - before[first]
         )
-        return Verdict(passes, evaluation, drop, agreement)
+        return Verdict(passes, passes and drop <= limit, evaluation, drop, agreement)
 
 
 class Guard:

@@ -1,7 +1,7 @@
 """The order in which savings are tried. Each is kept if it passes, and the next is tried on top of it."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from gridsight.optimizing.drafts import Draft
 from gridsight.optimizing.trials import Bench, Trial
@@ -13,7 +13,8 @@ _FLOAT_SHARES = (0, 0.25, 0.5)
 _RANKS = (1024, 256)
 _SHORTEST_LESSON_SECONDS = 20
 _LESSONS = 3
-_LARGEST_TAUGHT_SHARE = 0.75
+_FIRST_TAUGHT_SHARE = 0.67
+"""Of the side: under half of the work."""
 _SECONDS_PER_DRAFT = 8
 """To make and export one, which the last trial may not have had to do."""
 _SPARE_TRIALS = 2
@@ -37,7 +38,7 @@ class Search:
 
     def _find_int8(self) -> bool:
         for share in self._untried_shares:
-            if self._has_time() and self._bench.passes(self._original, share):
+            if self._has_time() and self._bench.judge(self._original, share).passes:
                 self._float_share = share
                 return True
         return False
@@ -48,34 +49,33 @@ class Search:
         if original.has_fully_connected_layers and self._has_time():
             # Even if it fails as it is, it is what smaller inputs and distillation start from.
             mildest = original.with_rank(_RANKS[0])
-            if self._bench.passes(best := mildest, self._float_share):
+            if self._is_clear(best := mildest):
                 best = self._last_to_pass(mildest, map(original.with_rank, _RANKS[1:]))
         best = self._last_to_pass(best, map(best.at, original.smaller_sides()))
-        worth_a_lesson = min(best.side, _LARGEST_TAUGHT_SHARE * original.side)
-        self._distil(best, [side for side in original.smaller_sides() if side < worth_a_lesson])
+        if self._teach and (sides := [side for side in original.smaller_sides() if side < best.side]):
+            self._distil(self._teach, best, sides)
 
-    def _last_to_pass(self, best: Draft, drafts: Iterable[Draft]) -> Draft:
-        drafts = iter(drafts)
-        while (
-            self._has_time()
-            and (draft := next(drafts, None))
-            and self._bench.passes(draft, self._float_share)
-        ):
+    def _last_to_pass(self, best: Draft, drafts: Iterator[Draft]) -> Draft:
+        while self._has_time() and (draft := next(drafts, None)) and self._is_clear(draft):
             best = draft
         return best
 
-    def _distil(self, student: Draft, sides: list[int]) -> None:
-        """Each lesson goes on from the last: at the next size if that one passed, or else at the same."""
+    def _distil(self, teach: Teach, student: Draft, sides: list[int]) -> None:
+        """Each lesson goes on from the last: a size down if that one passed, or else a size up."""
+        position = sum(side > _FIRST_TAUGHT_SHARE * self._original.side for side in sides)
         for lessons_left in range(_LESSONS, 0, -1):
-            if not (self._teach and sides):
-                return
             trial = self._bench.seconds_per_trial
             seconds = (self._seconds_left() - _SPARE_TRIALS * trial) / lessons_left - trial
-            if seconds >= _SHORTEST_LESSON_SECONDS:
-                if not (taught := self._teach(student.at(sides[0]), time.monotonic() + seconds)):
-                    return
-                student = taught
-                sides = sides[self._bench.passes(student, self._float_share) :]
+            if seconds < _SHORTEST_LESSON_SECONDS:
+                continue
+            position = min(max(position, 0), len(sides) - 1)
+            if not (taught := teach(student.at(sides[position]), time.monotonic() + seconds)):
+                return
+            student = taught
+            position += 1 if self._is_clear(student) else -1
+
+    def _is_clear(self, draft: Draft) -> bool:
+        return self._bench.judge(draft, self._float_share).clearly
 
     def _has_time(self) -> bool:
         return self._seconds_left() > self._bench.seconds_per_trial + _SECONDS_PER_DRAFT

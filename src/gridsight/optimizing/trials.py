@@ -46,7 +46,7 @@ class Bench:
         self.seconds_per_trial = 0.0
         """What the latest took. Later ones are of smaller models."""
 
-    def passes(self, draft: Draft, float_share: float) -> bool:
+    def judge(self, draft: Draft, float_share: float) -> Verdict:
         """Try `draft` with that share of its convolutions in float and the rest in int8."""
         started, export, changes = time.monotonic(), draft.export(), list(draft.changes.values())
         if float_share < 1:
@@ -61,7 +61,7 @@ class Bench:
         self.trials.append(Trial(path, draft.card, tuple(changes), speed, answers, verdict))
         self.seconds_per_trial = time.monotonic() - started
         log.info("%s: %.0f images/s, %s", ", ".join(changes), speed, describe(verdict))
-        return verdict.passes
+        return verdict
 
 
 def describe(verdict: Verdict) -> str:

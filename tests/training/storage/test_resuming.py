@@ -98,9 +98,14 @@ def test_a_resumed_run_ends_with_the_same_bytes(case, at_step, tmp_path, request
         "gridsight.training.loop.map_ahead", lambda *given, workers: loader(*given, workers=3)
     )
     parts = gridsight.train(data, out=tmp_path / "parts", resume=True, **options)
-    assert visible_files(parts.folder) == ["model.safetensors", "run.json"]
-    for name in visible_files(parts.folder):
+    assert visible_files(parts.folder) == visible_files(whole.folder)
+    for name in ("model.safetensors", "report-classes.csv"):
         assert filecmp.cmp(parts.folder / name, whole.folder / name, shallow=False)
+    # Where the loss is read depends on the clock.
+    first, second = (
+        json.loads((run.folder / "run.json").read_text()) | {"losses": []} for run in (parts, whole)
+    )
+    assert first == second
 
 
 def test_a_kill_between_the_last_checkpoint_and_its_model_loses_nothing(colours, tmp_path, monkeypatch):

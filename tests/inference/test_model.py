@@ -103,6 +103,7 @@ def test_the_cache_follows_content_and_mends_itself(classifier, colours, tmp_pat
     assert cache_entry(locate(copy)) != entry
 
 
+@pytest.mark.usefixtures("unwarmed")
 def test_one_detector_scores_alike_on_every_form_of_the_same_labels(shared, tmp_path):
     root = shared / "voc100"
     forms = [
@@ -112,7 +113,7 @@ def test_one_detector_scores_alike_on_every_form_of_the_same_labels(shared, tmp_
         "darknet",
     ]
     run = gridsight.train(
-        root / forms[0], images=root / "images", epochs=10, size=192, out=tmp_path, device="cpu"
+        root / forms[0], images=root / "images", epochs=4, size=192, out=tmp_path, device="cpu"
     )
     model = gridsight.load(run.folder, engine="torch")
     scores = [

@@ -36,16 +36,24 @@ class OpenVinoEngine:
         self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, Square) else None
         self._compiled: dict[tuple[str, Shape | None], Any] = {}
         self._lock = threading.Lock()
+        self._callers: set[object] = set()
 
     def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
-        images = iter(images)
-        first = list(itertools.islice(images, 2))
-        # One image is done soonest on all cores together; many, with an image on each few cores.
-        hint = "LATENCY" if len(first) == 1 else "THROUGHPUT"
+        self._callers.add(caller := object())
+        try:
+            images = iter(images)
+            first = list(itertools.islice(images, 2))
+            # One image is done soonest on all cores together; many, with an image on each few cores.
+            alone = len(first) == len(self._callers) == 1
+            yield from self._run(itertools.chain(first, images), "LATENCY" if alone else "THROUGHPUT")
+        finally:
+            self._callers.discard(caller)
+
+    def _run(self, images: Iterable[Pixels], hint: str) -> Iterator[Outputs]:
         running: deque[tuple[Shape | None, Any]] = deque()
         idle: dict[Shape | None, list[Any]] = defaultdict(list)
         most_running = 0
-        for pixels in itertools.chain(first, images):
+        for pixels in images:
             shape = self._crop if pixels.shape == self._crop else None
             if running and len(running) >= most_running:
                 its_shape, request = running.popleft()

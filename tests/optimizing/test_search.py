@@ -1,3 +1,4 @@
+import dataclasses
 import time
 from types import SimpleNamespace
 
@@ -13,7 +14,7 @@ from gridsight.core.progress import no_progress
 from gridsight.core.resizing import Square
 from gridsight.data import training_data
 from gridsight.networks import vgg
-from gridsight.optimizing import distilling
+from gridsight.optimizing import teaching
 from gridsight.optimizing.drafts import Draft
 from gridsight.optimizing.low_rank import LowRank
 from gridsight.optimizing.search import Search
@@ -93,7 +94,7 @@ def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, 
     with torch.no_grad():
         student.graph.network.output.weight.mul_(0.8)
         student.graph.network.backbone.stages[-1].norm.bias.add_(0.3)
-    taught = distilling.distil(
+    taught = teaching.teach(
         student, teacher, data, Hardware.choose("cpu"), time.monotonic() + 99, no_progress
     )
 
@@ -107,3 +108,9 @@ def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, 
     )
     assert after < 0.9 * before
     assert taught.card == student.card
+
+
+def test_a_detector_is_taught_only_on_labels_for_all_its_classes(detector, scenes):
+    card, data = locate(detector.folder).card, training_data(scenes, seed=0)
+    lacking = dataclasses.replace(data, train=data.train.keeping(data.train.labels > 0))
+    assert (teaching.can_teach(card, data), teaching.can_teach(card, lacking)) == (True, False)

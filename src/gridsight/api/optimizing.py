@@ -27,7 +27,7 @@ def optimize(
     """Write to `out` the fastest form of `model` on a CPU that loses at most `max_drop` points on `val`.
 
     A point is 0.01 of the metric. `minutes` bounds the call, downloads excepted. `device` is where
-    distillation runs. If no faster form passes, `out` is the plain export.
+    any training runs. If no faster form passes, `out` is the plain export.
     """
     if not 0 <= max_drop <= 100:
         raise GridsightError(f"max drop {max_drop}: must be from 0 to 100 points")

@@ -1,9 +1,6 @@
-"""Training a draft to answer as the original does, though it sees smaller images."""
+"""The task of answering as the original classifier does, from smaller images."""
 
-import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
-from pathlib import Path
 
 import torch
 from msgspec import structs
@@ -13,46 +10,18 @@ from torch.nn import functional as F
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
 from gridsight.core.card import Category
-from gridsight.core.errors import Interrupted
-from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
 from gridsight.networks import Classifier, Network
 from gridsight.optimizing.drafts import Draft
-from gridsight.training.recipes import fast
 from gridsight.training.recipes.settings import ClassifierRecipe
-from gridsight.training.session import Session
 from gridsight.training.setup import make_task
-from gridsight.training.storage.records import Standing, Stopped
 from gridsight.training.task import Batch, Phase
-from gridsight.training.team import Team
 
 _TEMPERATURE = 2
 _DESCRIPTION_WEIGHT = 16
 
 
-def distil(
-    draft: Draft, teacher: Graph, data: TrainingData, hardware: Hardware, end: float, progress: Progress
-) -> Draft:
-    """Train a copy of `draft` on `data.train` until `end`, a `time.monotonic` reading."""
-    student = draft.changed("training", "distilled", draft.card)
-    recipe = fast.for_backbone(fast.CLASSIFIER, draft.card.architecture)
-    recipe = structs.replace(recipe, validations=1, keep="last")
-    task = _Imitation(student, hardware.place(teacher).eval(), data, recipe)
-    header = Stopped(identity={}, sample_share=1, recipe=recipe, card=draft.card, standing=Standing())
-    # The loop ends on a validation. It chooses nothing here, so one image will do.
-    token = replace(data, val=data.val.subset(data.val.owners()[:1]))
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            Session(token, header, task, student.graph, hardware, Team(), 0).run(
-                Path(scratch), end, 0, progress
-            )
-        except Interrupted:
-            raise KeyboardInterrupt from None  # There is nothing to resume.
-    student.graph = Graph(student.graph.network.cpu(), draft.card).eval()
-    return student
-
-
-class _Imitation:
+class Imitation:
     """A task whose targets are the teacher's logits and descriptions of the same crops at its own size."""
 
     def __init__(self, student: Draft, teacher: Graph, data: TrainingData, recipe: ClassifierRecipe) -> None:

@@ -21,12 +21,12 @@ from gridsight.data.sampling import sample_of
 from gridsight.inference.engines.openvino import OpenVinoEngine
 from gridsight.inference.evaluation import Evaluation, calibrated
 from gridsight.inference.model import Model
-from gridsight.optimizing.distilling import distil
 from gridsight.optimizing.drafts import Draft
 from gridsight.optimizing.guard import Guard
 from gridsight.optimizing.material import Material
 from gridsight.optimizing.outcome import Measured, Optimization
 from gridsight.optimizing.search import Search
+from gridsight.optimizing.teaching import can_teach, teach
 from gridsight.optimizing.trials import Bench, Trial, describe, images_per_second
 
 log = logging.getLogger("gridsight")
@@ -44,7 +44,7 @@ _LEAST_SPEED_UP = 1.05
 def optimize(
     stored: StoredModel, material: Material, out: Path, hardware: Hardware, max_drop: float, end: float
 ) -> Optimization:
-    """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for distillation."""
+    """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for training."""
     graph, plain = load_graph(stored), cached_export(stored)
     original = Model(stored.card, OpenVinoEngine(plain, stored.card, "auto", cache_entry(stored)))
     speed = images_per_second(original, material.val)
@@ -56,13 +56,13 @@ def optimize(
         "As it is: %.0f images/s. Searching on %d of %d images", speed, len(guard.search.split), len(val)
     )
 
-    def teach(draft: Draft, until: float) -> Draft | None:
+    def lesson(draft: Draft, until: float) -> Draft | None:
         assert training is not None
         try:
-            with progress_bar(f"Distilling at {draft.side} pixels") as progress:
-                return distil(draft, load_graph(stored), training, hardware, until, progress)
+            with progress_bar(f"Training at {draft.side} pixels") as progress:
+                return teach(draft, load_graph(stored), training, hardware, until, progress)
         except GridsightError as error:  # What has passed so far is still worth having.
-            log.warning("Distillation stopped: %s", error.__cause__ or error)
+            log.warning("Training stopped: %s", error.__cause__ or error)
             return None
 
     with tempfile.TemporaryDirectory() as scratch, threads_within_quota():
@@ -71,7 +71,7 @@ def optimize(
         search = Search(
             Draft(graph, exported=onnx.load(plain)),
             bench,
-            teach if training and stored.card.task == "classification" else None,
+            lesson if training and can_teach(stored.card, training) else None,
             end - _CLOSING_SECONDS - _CONFIRMATIONS * len(val) / 2 / speed,
         )
         for trial in search.finalists():

@@ -7,14 +7,14 @@ from gridsight.optimizing.drafts import Draft
 from gridsight.optimizing.trials import Bench, Trial
 
 Teach = Callable[[Draft, float], Draft | None]
-"""Trains a draft to imitate the original until a `time.monotonic` reading. None if that fails."""
+"""Trains a draft until a `time.monotonic` reading. None if that fails."""
 
 _FLOAT_SHARES = (0, 0.25, 0.5)
 _RANKS = (1024, 256)
 _SHORTEST_LESSON_SECONDS = 20
 _LESSONS = 3
-_FIRST_TAUGHT_SHARE = 0.67
-"""Of the side: under half of the work."""
+_FIRST_TAUGHT_SHARE = {"classification": 0.67, "detection": 0.8}
+"""Of the side. Placing boxes needs more of the pixels than naming an image does."""
 _SECONDS_PER_DRAFT = 8
 """To make and export one, which the last trial may not have had to do."""
 _SPARE_TRIALS = 2
@@ -53,16 +53,17 @@ class Search:
                 best = self._last_to_pass(mildest, map(original.with_rank, _RANKS[1:]))
         best = self._last_to_pass(best, map(best.at, original.smaller_sides()))
         if self._teach and (sides := [side for side in original.smaller_sides() if side < best.side]):
-            self._distil(self._teach, best, sides)
+            self._give_lessons(self._teach, best, sides)
 
     def _last_to_pass(self, best: Draft, drafts: Iterator[Draft]) -> Draft:
         while self._has_time() and (draft := next(drafts, None)) and self._is_clear(draft):
             best = draft
         return best
 
-    def _distil(self, teach: Teach, student: Draft, sides: list[int]) -> None:
+    def _give_lessons(self, teach: Teach, student: Draft, sides: list[int]) -> None:
         """Each lesson goes on from the last: a size down if that one passed, or else a size up."""
-        position = sum(side > _FIRST_TAUGHT_SHARE * self._original.side for side in sides)
+        first = _FIRST_TAUGHT_SHARE[student.card.task] * self._original.side
+        position = sum(side > first for side in sides)
         for lessons_left in range(_LESSONS, 0, -1):
             trial = self._bench.seconds_per_trial
             seconds = (self._seconds_left() - _SPARE_TRIALS * trial) / lessons_left - trial

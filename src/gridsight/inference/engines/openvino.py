@@ -35,6 +35,7 @@ class OpenVinoEngine:
         # A classifier's crop gets a form of its own, which is faster. All other sizes share one.
         self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, Square) else None
         self._compiled: dict[tuple[str, Shape | None], Any] = {}
+        self._idle: dict[tuple[str, Shape | None], list[Any]] = defaultdict(list)
         self._lock = threading.Lock()
         self._callers: set[object] = set()
 
@@ -50,24 +51,29 @@ class OpenVinoEngine:
             self._callers.discard(caller)
 
     def _run(self, images: Iterable[Pixels], hint: str) -> Iterator[Outputs]:
-        running: deque[tuple[Shape | None, Any]] = deque()
-        idle: dict[Shape | None, list[Any]] = defaultdict(list)
+        running: deque[tuple[list[Any], Any]] = deque()
+
+        def finish_oldest() -> Outputs:
+            pool, request = running.popleft()
+            outputs = _finish(request)
+            pool.append(request)
+            return outputs
+
         most_running = 0
         for pixels in images:
             shape = self._crop if pixels.shape == self._crop else None
-            if running and len(running) >= most_running:
-                its_shape, request = running.popleft()
-                yield _finish(request)
-                idle[its_shape].append(request)
-            if not idle[shape]:
-                model = self._compiled_for(hint, shape)
-                # The spare requests wait in line, so that no core idles while Python hands over a result.
-                most_running = 2 * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-                idle[shape].append(model.create_infer_request())
-            request = idle[shape].pop()
+            model = self._compiled_for(hint, shape)
+            # The spare requests wait in line, so that no core idles while Python hands over a result.
+            most_running = most_running or 2 * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+            if len(running) >= most_running:
+                yield finish_oldest()
+            with self._lock:
+                pool = self._idle[hint, shape]
+                request = pool.pop() if pool else model.create_infer_request()
             request.start_async(np.ascontiguousarray(pixels[None]))
-            running.append((shape, request))
-        yield from (_finish(request) for _, request in running)
+            running.append((pool, request))
+        while running:
+            yield finish_oldest()
 
     def warm(self) -> None:
         """Compile now what later processes would otherwise compile."""

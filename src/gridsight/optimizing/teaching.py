@@ -1,0 +1,64 @@
+"""Training a draft at its smaller size: a classifier on the original's answers, a detector on the labels."""
+
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from msgspec import structs
+
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hardware import Hardware
+from gridsight.core.card import Card
+from gridsight.core.errors import Interrupted
+from gridsight.core.progress import Progress
+from gridsight.data import TrainingData
+from gridsight.optimizing.distilling import Imitation
+from gridsight.optimizing.drafts import Draft
+from gridsight.training.recipes import fast
+from gridsight.training.recipes.settings import Recipe
+from gridsight.training.session import Session
+from gridsight.training.setup import make_task
+from gridsight.training.storage.records import Standing, Stopped
+from gridsight.training.task import Task
+from gridsight.training.team import Team
+
+_DETECTOR_RATE_SHARE = 0.25
+"""The recipe's own rate is for new layers, and would undo more than a short lesson can mend."""
+
+
+def can_teach(card: Card, data: TrainingData) -> bool:
+    """A detector would forget a class that the labels lack, and no score on this data would show it."""
+    labelled = {data.dataset.classes[label] for label in np.unique(data.train.labels)}
+    return card.detector is None or (list(data.dataset.classes) == card.names and labelled == set(card.names))
+
+
+def teach(
+    draft: Draft, teacher: Graph, data: TrainingData, hardware: Hardware, end: float, progress: Progress
+) -> Draft:
+    """Train a copy of `draft` on `data.train` until `end`, a `time.monotonic` reading."""
+    card = draft.card
+    student = draft.changed("training", "fine-tuned" if card.detector else "distilled", card)
+    recipe: Recipe
+    task: Task
+    if card.detector:
+        usual = fast.DETECTOR.optimiser
+        optimiser = structs.replace(usual, rate=_DETECTOR_RATE_SHARE * usual.rate)
+        recipe = structs.replace(fast.DETECTOR, optimiser=optimiser, detector=card.detector)
+        task = make_task(data, card, recipe, 0)
+    else:
+        recipe = fast.for_backbone(fast.CLASSIFIER, card.architecture)
+        task = Imitation(student, hardware.place(teacher).eval(), data, recipe)
+    recipe = structs.replace(recipe, validations=1, keep="last")
+    header = Stopped(identity={}, sample_share=1, recipe=recipe, card=card, standing=Standing())
+    # The loop ends on a validation. It chooses nothing here, so one labelled image will do.
+    token = replace(data, val=data.val.subset(data.val.owners()[~data.val.ignored][:1]))
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            Session(token, header, task, student.graph, hardware, Team(), 0).run(
+                Path(scratch), end, 0, progress
+            )
+        except Interrupted:
+            raise KeyboardInterrupt from None  # There is nothing to resume.
+    student.graph = Graph(student.graph.network.cpu(), card).eval()
+    return student

@@ -1,22 +1,19 @@
 """`export`: a model as one ONNX file."""
 
 import os
-import shutil
 from pathlib import Path
 
-from gridsight.artifacts.export_cache import cached_export
+from gridsight.artifacts.export_cache import copy_export
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.model_file import EXPORT_SUFFIX
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import replacing, require_writable
+from gridsight.core.files import require_writable
 
 
 def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
     """Write `model` to `out` in standard ONNX operators, with its card in the metadata."""
     path = export_path(out)
-    source = cached_export(locate(model))
-    with replacing(path) as scratch:
-        shutil.copyfile(source, scratch)
+    copy_export(locate(model), path)
     return path
 
 

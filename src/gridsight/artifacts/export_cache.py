@@ -2,11 +2,13 @@
 
 import functools
 import logging
+import shutil
 from pathlib import Path
 
 import msgspec
 
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.core.files import replacing
 from gridsight.inference.cache import entry_for, find, store
 
 log = logging.getLogger("gridsight")
@@ -30,6 +32,12 @@ def cached_export(stored: StoredModel) -> Path:
     graph = load_graph(stored)
     log.info("Converting %s for the fast engine; this happens once", stored.name)
     return store(export_slot(stored), functools.partial(export, graph))
+
+
+def copy_export(stored: StoredModel, path: Path) -> None:
+    source = cached_export(stored)
+    with replacing(path) as scratch:
+        shutil.copyfile(source, scratch)
 
 
 @functools.cache

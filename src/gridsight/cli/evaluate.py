@@ -18,12 +18,7 @@ from gridsight.core.text import printable
     "--report", type=options.PATH, metavar="FILE.html", help="Write a page of scores, curves and mistakes."
 )
 @options.images
-@options.views
-@options.scales
-@options.ensemble
-@options.device
-@options.engine
-@options.precision
+@options.for_answering
 @options.as_json
 def evaluate(report: Path | None, as_json: bool, **arguments: Any) -> None:
     """Score a model on labelled images."""

@@ -63,3 +63,10 @@ scales = click.option(
 ensemble = click.option(
     "--ensemble", multiple=True, metavar="MODEL", help="Another classifier to average with. Repeatable."
 )
+
+
+def for_answering(function: Callable[..., None]) -> Callable[..., None]:
+    """How a model is loaded and shown images, which `predict` and `eval` must offer alike."""
+    for option in reversed((views, scales, ensemble, device, engine, precision)):
+        function = option(function)
+    return function

@@ -42,12 +42,7 @@ if TYPE_CHECKING:
 @click.option(
     "--shard", default="0/1", metavar="I/N", help="Take only every Nth image, from the Ith, counting from 0."
 )
-@options.views
-@options.scales
-@options.ensemble
-@options.device
-@options.engine
-@options.precision
+@options.for_answering
 @options.as_json
 def predict(
     model: str,

@@ -129,6 +129,12 @@ class Dataset:
     problems: tuple[Problem, ...] = field(default=(), repr=False)
     """What was repaired, left out or found suspect on the way."""
 
+    @property
+    def name(self) -> str | None:
+        """What a file that is passed around may call it. A home folder's name is its user's."""
+        source = self.source.resolve()
+        return None if source == Path.home().resolve() else source.name
+
 
 def offsets_of(counts: Indices) -> Indices:
     """(N + 1,) where each of N runs of the given lengths starts, and where the last one ends."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from gridsight.core.arrays import Indices
+from gridsight.core.arrays import Floats, Indices
 from gridsight.core.card import Card, TaskName
 from gridsight.core.choices import ViewsName
 from gridsight.core.errors import GridsightError, UnreadableImage, suggestion
@@ -80,7 +80,7 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
     if card.multi_label:
         if not len(split.labels):
             raise GridsightError(f"{dataset.source}: the {name} split has no labels to score against")
-        by_class = np.stack([answer.scores[np.argsort(answer.indices)] for answer in answers])
+        by_class = scores_by_class(answers)
         scores = score_multi_label(by_class, split.presence(to_model[split.labels], len(card.classes)))
     elif card.task == "classification":
         if not split.has_one_label_each():
@@ -115,8 +115,16 @@ def calibrated(card: Card, evaluation: Evaluation, *, keep_unseen: bool = False)
 def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], classes: int) -> Scores:
     from gridsight.metrics.detection import score_detection  # Its scorer is slow to import.
 
-    founds = [Found(one.boxes, one.indices, one.scores) for one in answers if isinstance(one, Detections)]
-    return score_detection(truths, founds, classes)
+    return score_detection(truths, found_in(answers), classes)
+
+
+def found_in(answers: Iterable[Prediction]) -> list[Found]:
+    return [Found(one.boxes, one.indices, one.scores) for one in answers if isinstance(one, Detections)]
+
+
+def scores_by_class(answers: Iterable[Prediction]) -> Floats:
+    """(N, classes), from multi-label answers that hold every class."""
+    return np.stack([answer.scores[np.argsort(answer.indices)] for answer in answers])
 
 
 def match_classes(card: Card, dataset: Dataset, split: Split) -> Indices:

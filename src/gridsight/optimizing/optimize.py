@@ -1,7 +1,6 @@
 """From a model and its data to the fastest file that passes the guard."""
 
 import logging
-import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import onnx
 from msgspec.structs import replace
 
-from gridsight.artifacts.export_cache import cache_entry, cached_export
+from gridsight.artifacts.export_cache import cache_entry, cached_export, copy_export
 from gridsight.artifacts.hardware import Hardware, threads_within_quota
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.artifacts.weights import load_graph
@@ -85,8 +84,7 @@ def optimize(
                 _write(trial, verdict.evaluation, out)
                 after = _measured(trial.images_per_second, out, verdict.evaluation)
                 return Optimization(out, trial.changes, len(val), verdict.agreement, before, after)
-    with replacing(out) as scratch_file:
-        shutil.copyfile(plain, scratch_file)
+    copy_export(stored, out)
     return Optimization(out, (), len(val), 1.0, before, before)
 
 

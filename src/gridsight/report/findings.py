@@ -1,5 +1,6 @@
 """The numbers of a report, beyond the scores themselves."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,12 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridsight.core.arrays import Flags, Floats, Indices
-from gridsight.core.results import Detections, Prediction
+from gridsight.core.results import Prediction
 from gridsight.data import Split
-from gridsight.inference.evaluation import Answered, match_classes
+from gridsight.inference.evaluation import Answered, found_in, match_classes, scores_by_class
 from gridsight.metrics import bootstrap, voc
 from gridsight.metrics.multi_label import class_curve
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import Truth
 from gridsight.metrics.voc import Curve
 from gridsight.report.outcomes import Outcome, outcomes
 
@@ -67,7 +68,7 @@ def _classifying(
 def _labelling(
     split: Split, answers: Sequence[Prediction], classes: int, weights: Floats
 ) -> tuple[list[Curve], Resampled]:
-    scores = np.stack([answer.scores[np.argsort(answer.indices)] for answer in answers])
+    scores = scores_by_class(answers)
     curves = list(map(class_curve, scores.T, split.presence(split.labels, classes).T))
     return curves, {
         "map": bootstrap.resampled_ap(weights, curves, _owners(split, classes)),
@@ -80,16 +81,14 @@ def _detecting(
 ) -> tuple[list[Curve], Resampled]:
     """VOC's matching gives the spread for COCO's metrics too, since COCO's scorer cannot weigh images."""
     truths = [Truth(sample.boxes, sample.labels, sample.ignored) for sample in split]
-    founds = [Found(one.boxes, one.indices, one.scores) for one in answers if isinstance(one, Detections)]
-    owners = _owners(split, classes)
-    at = [
-        bootstrap.resampled_ap(weights, voc.curves(truths, founds, classes, overlap), owners)
-        for overlap in _COCO_OVERLAPS
-    ]
+    founds, owners = found_in(answers), _owners(split, classes)
+    loosest = voc.curves(truths, founds, classes, _COCO_OVERLAPS[0])
+    tighter = (voc.curves(truths, founds, classes, overlap) for overlap in _COCO_OVERLAPS[1:])
+    at = [bootstrap.resampled_ap(weights, curves, owners) for curves in itertools.chain([loosest], tighter)]
     resampled = {"ap": np.mean(at, axis=0), "ap75": at[_AP75]} | dict.fromkeys(
         ("ap50", "voc07", "voc"), at[0]
     )
-    return voc.curves(truths, founds, classes), resampled
+    return loosest, resampled
 
 
 def _owners(split: Split, classes: int) -> list[Indices]:

@@ -57,7 +57,7 @@ def write_page(
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         card=card,
-        dataset=_dataset_name(answered),
+        dataset=answered.dataset.name or "the data",
         evaluation=evaluation,
         testing=testing,
         titles=TITLES,
@@ -73,7 +73,7 @@ def write_page(
         mistakes=[(kind, _illustrated(kind.worst, answered)) for kind in worst_mistakes(findings.outcomes)],
         progress=_progress(story) if story else [],
         examples=story.examples if story else [],
-        settings=dict(_flattened(msgspec.to_builtins(_settings(card, story)))),
+        settings=dict(_flattened(_settings(card, story))),
     )
     refuse_to_replace(path)
     with results_file(path, _SIGNATURES) as file:
@@ -82,12 +82,6 @@ def write_page(
 
 def class_names(card: Card) -> dict[int, str]:
     return dict(enumerate(card.names)) | {NOTHING: "(background)" if card.task == "detection" else "(none)"}
-
-
-def _dataset_name(answered: Answered) -> str:
-    """A report is passed around, so it holds no path. A home folder's name is its user's."""
-    source = answered.dataset.source.resolve()
-    return "the data" if source == Path.home().resolve() else source.name
 
 
 def _most_confused(confusion: Counter[tuple[int, int]]) -> list[int]:

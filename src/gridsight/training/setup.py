@@ -1,7 +1,5 @@
 """The card, task and untrained graph that follow from the data, the recipe and the starting weights."""
 
-from pathlib import Path
-
 import numpy as np
 
 from gridsight.artifacts.graph import Graph
@@ -31,11 +29,7 @@ def make_card(data: TrainingData, start: Start, recipe: Recipe, seed: int) -> Ca
     normalisation = (
         start.card.normalisation if start.card else Colours(split).normalisation(recipe.normalisation)
     )
-    source = dataset.source.resolve()
-    # A home folder's name is its user's.
-    provenance = Provenance(
-        start.weights_name, None if source == Path.home().resolve() else source.name, seed
-    )
+    provenance = Provenance(start.weights_name, dataset.name, seed)
     compression = start.card.compression if start.card else None
     if isinstance(recipe, ClassifierRecipe):
         if len(classes) < 2 and not data.multi_label:

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from torchvision.models.densenet import _DenseBlock
 
 from gridsight.networks import build
-from gridsight.networks.densenet import DenseBlock
+from gridsight.networks.densenet import DenseBlock, DenseNet
 from gridsight.networks.densenet.block import Composite, Transition
 
 
@@ -44,6 +44,16 @@ def test_the_fused_block_equals_the_plain_one_in_float64(bottleneck, dilation, m
     ours, expected = (outcome(block, maps) for block in blocks)
     assert "Fused" in ours[0].grad_fn.name()
     torch.testing.assert_close(ours, expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_whole_fused_network_equals_the_plain_one_in_float64(training):
+    networks = []
+    for fused in (True, False):
+        torch.manual_seed(0)
+        networks.append(DenseNet((2, 2), growth=4, fused=fused).classifier(3).double().train(training))
+    maps = torch.randn(3, 3, 37, 30).double()
+    torch.testing.assert_close(*(outcome(network, maps) for network in networks), rtol=1e-9, atol=1e-9)
 
 
 def test_both_equal_torchvisions_block():
@@ -88,7 +98,7 @@ def test_a_value_that_is_not_finite_stays_so():
 
 
 def test_a_transition_may_pool_first():
-    transition, maps = Transition(8, 4, dropout=0).double(), torch.randn(2, 8, 7, 6).double()
+    transition, maps = Transition(8, 4, dropout=0, fused=True).double(), torch.randn(2, 8, 7, 6).double()
     torch.testing.assert_close(transition(maps), F.avg_pool2d(Composite.forward(transition, maps), 2))
 
 

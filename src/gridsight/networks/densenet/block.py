@@ -1,8 +1,30 @@
 """The dense block as the paper defines it. On a CPU, `fused` computes the same with far less work."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+
+def can_fuse(maps: Tensor, norms: Iterable[nn.Module]) -> bool:
+    """A tracer must see operators, and a layer that the user has replaced must be called."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(maps) is not Tensor:
+        return False
+    return (
+        maps.is_cpu
+        and torch.float16 not in (maps.dtype, torch.get_autocast_dtype("cpu"))
+        and maps.numel() > maps.shape[1]
+        and all(type(norm) is nn.BatchNorm2d for norm in norms)
+    )
+
+
+def norm_relu(norm: nn.BatchNorm2d, maps: Tensor, *, fused: bool) -> Tensor:
+    if fused and can_fuse(maps, [norm]):
+        from gridsight.networks.densenet.normalising import NormRelu  # Numba takes a moment to import.
+
+        return NormRelu.apply(maps, norm, norm.weight, norm.bias)
+    return norm(maps).relu_()
 
 
 class Composite(nn.Module):
@@ -26,14 +48,15 @@ class Composite(nn.Module):
 class Transition(Composite):
     """A 1x1 composite, then 2x2 average pooling."""
 
-    def __init__(self, inputs: int, outputs: int, dropout: float) -> None:
+    def __init__(self, inputs: int, outputs: int, dropout: float, *, fused: bool) -> None:
         super().__init__(inputs, outputs, 1, dropout)
+        self.fused = fused
 
     def forward(self, maps: Tensor) -> Tensor:
         if self.drops:
             return F.avg_pool2d(super().forward(maps), 2)
         # Both are linear, so pooling can come first and leave the convolution a quarter of the work.
-        return self.conv(F.avg_pool2d(self.norm(maps).relu_(), 2))
+        return self.conv(F.avg_pool2d(norm_relu(self.norm, maps, fused=self.fused), 2))
 
 
 class DenseBlock(nn.Module):
@@ -68,32 +91,17 @@ class DenseBlock(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         """(N, inputs, H, W) to (N, width, H, W)."""
-        if self._can_fuse(maps):
-            from gridsight.networks.densenet.fused import fused_block  # Numba takes a moment to import.
+        layers = self.composites()
+        parts = [part for layer in layers for part in layer]
+        if (
+            self.fused
+            and can_fuse(maps, (part.norm for part in parts))
+            and all(type(part.conv) is nn.Conv2d and not part.drops for part in parts)
+        ):
+            from gridsight.networks.densenet.fused import fused_block
 
-            return fused_block(maps, self.composites())
+            return fused_block(maps, layers)
         features = [maps]
         for layer in self.layers:
             features.append(layer(torch.cat(features, dim=1)))
         return torch.cat(features, dim=1)
-
-    def _can_fuse(self, maps: Tensor) -> bool:
-        """A tracer must see operators, and a layer that the user has replaced must be called."""
-        if (
-            not self.fused
-            or torch.compiler.is_compiling()
-            or torch.jit.is_tracing()
-            or type(maps) is not Tensor
-        ):
-            return False
-        half = torch.float16 in (maps.dtype, torch.get_autocast_dtype("cpu"))
-        return (
-            maps.is_cpu
-            and not half
-            and maps.numel() > maps.shape[1]
-            and all(
-                type(part.norm) is nn.BatchNorm2d and type(part.conv) is nn.Conv2d and not part.drops
-                for layer in self.composites()
-                for part in layer
-            )
-        )

@@ -3,10 +3,24 @@
 from collections import OrderedDict
 from dataclasses import dataclass
 
-from torch import nn
+from torch import Tensor, nn
 
 from gridsight.networks.backbone import Backbone, Classifier, average_pooled
-from gridsight.networks.densenet.block import Composite, DenseBlock, Transition
+from gridsight.networks.densenet.block import Composite, DenseBlock, Transition, norm_relu
+
+
+class Stem(nn.Module):
+    """For ImageNet's images: a 7x7 convolution and max pooling, each with a stride of 2."""
+
+    def __init__(self, width: int, *, fused: bool) -> None:
+        super().__init__()
+        self.conv = nn.Conv2d(3, width, 7, stride=2, padding=3, bias=False)
+        self.norm = nn.BatchNorm2d(width)
+        self.pool = nn.MaxPool2d(3, stride=2, padding=1)
+        self.fused = fused
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.pool(norm_relu(self.norm, self.conv(images), fused=self.fused))
 
 
 @dataclass(frozen=True)
@@ -33,7 +47,8 @@ class DenseNet:
             if position > 0:
                 compressed = max(1, int(channels * self.compression))
                 if dilation == 1:
-                    parts["transition"], stride = Transition(channels, compressed, self.dropout), 2 * stride
+                    parts["transition"] = Transition(channels, compressed, self.dropout, fused=self.fused)
+                    stride *= 2
                 else:
                     parts["transition"] = Composite(channels, compressed, 1, self.dropout)
                 channels = compressed
@@ -62,11 +77,4 @@ class DenseNet:
         if self.small_images:
             width = 2 * self.growth if self.bottleneck and self.compression < 1 else 16
             return nn.Conv2d(3, width, 3, padding=1, bias=False), width, 1
-        width = 2 * self.growth
-        parts = OrderedDict(
-            conv=nn.Conv2d(3, width, 7, stride=2, padding=3, bias=False),
-            norm=nn.BatchNorm2d(width),
-            relu=nn.ReLU(inplace=True),
-            pool=nn.MaxPool2d(3, stride=2, padding=1),
-        )
-        return nn.Sequential(parts), width, 4
+        return Stem(2 * self.growth, fused=self.fused), 2 * self.growth, 4

@@ -1,4 +1,4 @@
-"""The dense block's four passes over its maps, each one loop where PyTorch would need several.
+"""DenseNet's passes over its maps, each one loop where PyTorch would need several.
 
 Maps are (rows, channels) arrays with a row per pixel. NumPy has no bfloat16, so that arrives as uint16.
 Arithmetic is in float32, or in float64 for float64 maps. Sums are gathered in `partial`, (chunks, 2,
@@ -75,6 +75,11 @@ def _narrow(_: Any, number: Any, like: Any) -> Any:
     return like.dtype(numba.float32 if like.dtype == numba.uint16 else like.dtype, like), emit
 
 
+@numba.njit(inline="always")
+def _passed(gradient: float, value: float, scale: float, shift: float) -> Any:
+    return gradient if value * scale + shift > 0 else np.float32(0)
+
+
 @_kernel
 def sum_powers(maps: Array, origin: Array, partial: Array) -> None:
     """Sums of each channel's distance from `origin`, and of its square."""
@@ -100,22 +105,36 @@ def activate(maps: Array, scale: Array, shift: Array, out: Array) -> None:
 
 @_kernel
 def gather_gradient(
-    incoming: Array, maps: Array, scale: Array, shift: Array, mean: Array, total: Array, partial: Array
+    incoming: Array, maps: Array, scale: Array, shift: Array, mean: Array, total: Array | None, partial: Array
 ) -> None:
-    """Take `incoming` back through `activate` and add it to `total`.
+    """Take `incoming` back through `activate`, and add it to `total` if there is one.
 
     Sums what passed the ReLU, alone and times the maps' distance from `mean`.
     """
     for chunk in numba.prange(len(partial)):
         first, second = partial[chunk, 0], partial[chunk, 1]
         for row in range(chunk * len(maps) // len(partial), (chunk + 1) * len(maps) // len(partial)):
-            arriving, values, totals = incoming[row], maps[row], total[row]
+            arriving, values = incoming[row], maps[row]
             for at in range(len(arriving)):
-                value, gradient = _widen(values[at]), _widen(arriving[at])
-                passed = gradient if value * scale[at] + shift[at] > 0 else np.float32(0)
+                value = _widen(values[at])
+                passed = _passed(_widen(arriving[at]), value, scale[at], shift[at])
                 first[at] += passed
                 second[at] += passed * (value - mean[at])
-                totals[at] = _narrow(_widen(totals[at]) + passed * scale[at], total)
+                if total is not None:
+                    total[row, at] = _narrow(_widen(total[row, at]) + passed * scale[at], total)
+
+
+@_kernel
+def pass_gradient(
+    incoming: Array, maps: Array, scale: Array, shift: Array, slope: Array, offset: Array, out: Array
+) -> None:
+    """`out` is `incoming`, taken back through `activate`, + maps * slope + offset."""
+    for row in numba.prange(len(maps)):
+        arriving, values, results = incoming[row], maps[row], out[row]
+        for at in range(len(results)):
+            value = _widen(values[at])
+            passed = _passed(_widen(arriving[at]), value, scale[at], shift[at])
+            results[at] = _narrow(passed * scale[at] + value * slope[at] + offset[at], out)
 
 
 @_kernel

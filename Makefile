@@ -7,11 +7,11 @@ demo: .venv/.product
 	$(BIN)/gridsight demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 gpu: .venv/.development
 	$(BIN)/pytest -m gpu
-	$(BIN)/python benchmarks/steps.py densenet121:128 rfcn_resnet18:16 --steps 30
+	$(BIN)/python benchmarks/steps.py densenet121:128 rfcn_resnet18:16 --ours gridsight gridsight-compiled --steps 30
 
 lint: .venv/.development
 	$(BIN)/ruff check

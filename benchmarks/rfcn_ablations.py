@@ -13,7 +13,7 @@ from pathlib import Path
 
 from harness import DATA, row, train_and_score
 
-from gridsight.core.architecture import paper_anchors
+from gridsight.core.detector import paper_anchors
 
 CUT_DOWN = {
     "size": 256,

@@ -17,7 +17,7 @@ from torchvision.ops import roi_align
 from gridsight.artifacts.hardware import Hardware
 from gridsight.networks import build
 from gridsight.networks.rfcn.model import SharedMaps
-from gridsight.training.allocator import keeping_freed_memory
+from gridsight.training.loop.allocator import keeping_freed_memory
 
 SIZE = (600, 1000)
 REGIONS_AT_ONCE = 100

@@ -103,3 +103,8 @@ def letters(folder: Path) -> Path:
 
 
 STAND_INS = {"letters": letters, "close-ups": close_ups, "look-alikes": look_alikes}
+
+
+def dataset_called(name: str, scratch: Path) -> Path:
+    """A stand-in, made in `scratch`; or a folder of ../shared/data, or any other by its absolute path."""
+    return STAND_INS[name](scratch / name) if name in STAND_INS else DATA / name

@@ -14,6 +14,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=["densenet121:16", "densenet_bc_100_12:64"])
     parser.add_argument("--peers", nargs="+", default=["eager", "memory_efficient", "compiled"])
+    parser.add_argument("--ours", nargs="+", default=["gridsight"], help="also: gridsight-compiled")
     parser.add_argument("--steps", type=int, default=8)
     arguments = parser.parse_args()
     row("model", "batch", "form", "images/s", "times the best peer", "extra MB", "first step, s")
@@ -24,7 +25,7 @@ def main() -> None:
         ]
         results = {
             form: timed(PEERS / "training_step.py", model, batch, form, "--steps", arguments.steps)[1][0]
-            for form in (*peers, "gridsight")
+            for form in (*peers, *arguments.ours)
         }
         best = max(results[form]["images_per_second"] for form in peers)
         for form, result in results.items():

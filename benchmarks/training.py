@@ -2,8 +2,8 @@
 
     python benchmarks/training.py bccd 5 [--seeds 0 1] [--keep DIR] [OPTIONS OF train]
 
-DATA is a folder of ../shared/data or a stand-in. Scores come from `gridsight eval`, on `test` where
-there is one and otherwise on `val`.
+DATA is a folder of ../shared/data, a stand-in, a benchmark's name or an absolute path.
+Scores come from `gridsight eval`, on `test` where there is one and otherwise on `val`.
 """
 
 import argparse
@@ -11,8 +11,10 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from harness import DATA, row, train_and_score
-from stand_ins import STAND_INS
+from harness import row, train_and_score
+from stand_ins import dataset_called
+
+from gridsight.downloads import BENCHMARKS
 
 
 def main() -> None:
@@ -24,9 +26,9 @@ def main() -> None:
     arguments, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, name, scores = arguments.keep or Path(scratch), arguments.data, []
-        data = STAND_INS[name](folder / name) if name in STAND_INS else DATA / name
+        data = name if name in BENCHMARKS else dataset_called(name, folder)
         for seed in arguments.seeds:
-            out = folder / f"{name}-{arguments.minutes:g}-{seed}"
+            out = folder / f"{Path(name).name}-{arguments.minutes:g}-{seed}"
             seconds, metrics = train_and_score(
                 data, out, "--minutes", arguments.minutes, "--seed", seed, *options
             )

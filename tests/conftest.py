@@ -7,6 +7,10 @@ import pytest
 # The references that tests import directly report usage unless told not to.
 os.environ.update(CI="true", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
+# Workers share the cores, and a thread that waits for a busy one stalls its whole team.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 # A shell starts background jobs with Ctrl-C ignored, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -73,6 +77,15 @@ def classifier(colours, tmp_path_factory):
 
 
 @pytest.fixture
+def root(tmp_path):
+    """A dataset's folder with the example images in `images/`, and no labels yet."""
+    from tests.data.examples import save_images
+
+    save_images(tmp_path / "set" / "images")
+    return tmp_path / "set"
+
+
+@pytest.fixture
 def unwarmed(monkeypatch):
     """Skips the conversion for the fast engine, which is most of a tiny run's time."""
-    monkeypatch.setattr("gridsight.training.warming.is_worth_warming", lambda *_: False)
+    monkeypatch.setattr("gridsight.training.finishing.warming.is_worth_warming", lambda *_: False)

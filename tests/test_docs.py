@@ -3,14 +3,18 @@
 import re
 import shlex
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+import gridsight
 from gridsight.cli import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+TINY = "densenet_7_4"
+WRITING_OPTIONS = ("--out", "--draw", "--csv", "--report")
 
 
 def blocks(page):
@@ -22,13 +26,50 @@ def commands(script):
     return [words[words.index("gridsight") + 1 :] for words in lines if "gridsight" in words]
 
 
+def quickly(words, data):
+    """A command as written, but with one small epoch on one device in place of its length and its size."""
+    if words[0] == "optimize":
+        return [*words, "--minutes", "0.01"]
+    if words[:2] == ["eval", "vgg16"]:  # Converting its 550 MB would take longer than all the rest.
+        return ["imagenet" if word == "DATA" else word for word in words] + ["--engine", "torch"]
+    if words[0] != "train":
+        return words
+    budget = ("--minutes", "--epochs", "--devices")
+    words = [word for before, word in pairwise(["", *words]) if before not in budget and word not in budget]
+    if words[1] in ("my-data", "DATA") and not {"--model", "--weights"} & set(words):
+        words += ["--model", TINY]
+    if "rfcn_resnet101" in words:  # The suite downloads no more weights than it must.
+        words += ["--weights", "none"]
+    size = "64" if data[words[1]].name == "scenes" else "32"
+    return [*words, "--epochs", "1", "--size", size, "--set", "batch_size=20"]
+
+
+@pytest.mark.usefixtures("unwarmed")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_commands_parse_and_scripts_exist(page):
+def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    data = dict.fromkeys(("my-data", "my-photos", "DATA", "cifar10"), colours)
+    data |= dict.fromkeys(("my-boxes", "voc07+12"), scenes)
+    for name, folder in data.items():
+        shutil.copytree(folder, name)
+    image = scenes / "val" / "000.jpg" if page.name == "detector.md" else colours / "green" / "0.png"
+    for copy in map(Path, ("photo.jpg", "smear.jpg", "new-images/a.jpg", "imagenet/goldfish/a.jpg")):
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(image, copy)
+    if "gridsight train" not in page.read_text("utf-8"):  # The page begins with a model that the user has.
+        shutil.copytree(classifier.folder, "runs/my-data")
+        shutil.copytree(detector.folder, "runs/cells")
+    if page.name == "deployment.md":  # test_deployment.py runs its snippets, without gridsight.
+        gridsight.export(classifier.folder, "model.onnx")
     for language, code in blocks(page):
-        if language == "python":
-            compile(code, page, "exec")
-        for name, *arguments in commands(code) if language == "sh" else ():
-            assert app.commands[name].make_context(name, arguments).params
+        if language == "python" and page.name != "deployment.md":
+            exec(re.sub(r"minutes=\d+", f"epochs=1, model='{TINY}'", code), {})
+        for words in commands(code) if language == "sh" else ():
+            assert app.commands[words[0]].make_context(words[0], words[1:]).params
+            app(quickly(words, data), standalone_mode=False)
+            assert capsys.readouterr().out
+            made = [path for option, path in pairwise(words) if option in WRITING_OPTIONS]
+            assert all(map(Path.exists, map(Path, made)))
     assert all(
         (ROOT / script).exists() for script in re.findall(r"benchmarks/\w+\.py", page.read_text("utf-8"))
     )
@@ -48,29 +89,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings]
-
-
-@pytest.mark.usefixtures("unwarmed")
-@pytest.mark.parametrize(
-    ("guide", "data", "name", "made"),
-    [
-        ("classifier.md", "colours", "my-photos", {"answers.csv", "why.png"}),
-        ("detector.md", "scenes", "my-boxes", {"boxes.csv", "drawn", "drawn.jpg", "scores.html"}),
-    ],
-)
-def test_a_guide_can_be_followed(guide, data, name, made, request, tmp_path, monkeypatch):
-    """As written, but with a few small steps in place of the minutes."""
-    monkeypatch.chdir(tmp_path)
-    image = next(shutil.copytree(request.getfixturevalue(data), Path(name)).rglob("*0.*g"))
-    Path("new-images").mkdir()
-    for copy in ("photo.jpg", "new-images/a.jpg"):
-        shutil.copy(image, copy)
-    for language, code in blocks(ROOT / "docs" / guide):
-        if language == "python":
-            exec(code, {})
-        for words in (
-            commands(re.sub(r"--minutes \d+", "--epochs 1 --size 64", code)) if language == "sh" else ()
-        ):
-            app(words, standalone_mode=False)
-    assert made <= {path.name for path in tmp_path.iterdir()}
-    assert Path("runs", name, "report.html").exists()

@@ -25,8 +25,8 @@ from gridsight.core.images import decode
 from gridsight.data import training_data
 from gridsight.metrics.detection import score_detection
 from gridsight.metrics.scores import Found, Truth
-from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.detection.sizing import choose_resize
+from gridsight.training.loop.allocator import keeping_freed_memory
 from gridsight.training.recipes import fast
 
 

@@ -1,7 +1,8 @@
 """Times a training step on random images: training_step.py MODEL BATCH FORM [--steps N]
 
 Every form gets channels-last, bf16 where it is native, fused SGD, and an allocator that keeps freed memory.
-`gridsight` is our network. The others are torchvision's: `eager`, `compiled` and `memory_efficient`.
+`gridsight` is our network, and `gridsight-compiled` that as the `compile` setting runs it. The others are
+torchvision's: `eager`, `compiled` and `memory_efficient`.
 For `rfcn_resnet18`, ours is the `fast` recipe's detector, and theirs is Faster R-CNN on the same backbone.
 """
 
@@ -15,14 +16,15 @@ import torch
 import torchvision
 
 from gridsight.artifacts.hardware import Hardware
-from gridsight.core.names import small_network
+from gridsight.core.model_names import small_network
 from gridsight.core.resizing import WholeImage
 from gridsight.networks import build
-from gridsight.training.allocator import keeping_freed_memory
 from gridsight.training.detection.phases import joint
+from gridsight.training.loop.allocator import keeping_freed_memory
 from gridsight.training.recipes import fast
 
 DETECTOR_SIDE = 416
+WARMING_STEPS = 3
 
 
 def theirs(name, form):
@@ -37,12 +39,16 @@ def theirs(name, form):
     return network
 
 
+def compiled_if_asked(function, form):
+    return torch.compile(function, mode="reduce-overhead") if form.endswith("compiled") else function
+
+
 def classifying(name, form, batch, hardware):
     """The network, and a function that gives its loss."""
-    network = hardware.place(build(name) if form == "gridsight" else theirs(name, form))
+    network = hardware.place(build(name) if form.startswith("gridsight") else theirs(name, form))
     images = noise(batch, 32 if small_network(name) else 224, hardware)
     labels = torch.randint(10, (batch,), device=hardware.device)
-    forward = torch.compile(network) if form == "compiled" else network
+    forward = compiled_if_asked(network, form)
     return network, hardware.autocast()(lambda: torch.nn.functional.cross_entropy(forward(images), labels))
 
 
@@ -52,12 +58,13 @@ def detecting(name, form, batch, hardware):
         300 * torch.rand(batch, 8, 2, device=hardware.device),
     )
     boxes, labels = torch.cat((starts, starts + 64), dim=2), torch.ones_like(starts[..., 0]).long()
-    if form == "gridsight":
+    if form.startswith("gridsight"):
         network = hardware.place(build(name, 7, detector=fast.DETECTOR.detector))
         (phase,) = joint(network, fast.DETECTOR.loss)
         network.backbone.eval().stages[: fast.DETECTOR.frozen_stages].requires_grad_(False)
         targets = (boxes, labels, labels > 0, labels < 0)
-        return network, hardware.autocast()(lambda: sum(phase.losses(images, targets).values()))
+        losses = compiled_if_asked(phase.losses, form)
+        return network, hardware.autocast()(lambda: sum(losses(images, targets).values()))
     import faster_rcnn
 
     network = faster_rcnn.build(7, WholeImage(DETECTOR_SIDE, DETECTOR_SIDE), hardware)
@@ -91,7 +98,7 @@ def main():
     optimiser = torch.optim.SGD(network.parameters(), 1e-5, momentum=0.9, fused=True)
     before, times = peak_megabytes(hardware.device), []
     with keeping_freed_memory():
-        for _ in range(2 + arguments.steps):
+        for _ in range(WARMING_STEPS + arguments.steps):
             started = time.perf_counter()
             loss = find_loss()
             loss.backward()
@@ -99,7 +106,10 @@ def main():
             optimiser.zero_grad()
             loss.item()
             times.append(time.perf_counter() - started)
-    speed, extra = arguments.batch / statistics.median(times[2:]), peak_megabytes(hardware.device) - before
+    speed, extra = (
+        arguments.batch / statistics.median(times[WARMING_STEPS:]),
+        peak_megabytes(hardware.device) - before,
+    )
     print(json.dumps({"images_per_second": speed, "first_step": times[0], "megabytes": extra}))
 
 

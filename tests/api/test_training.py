@@ -16,11 +16,12 @@ from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.published import weights_file
 from gridsight.core.card import Category
+from gridsight.core.files import first_new
 from gridsight.inference.cache import find
 from gridsight.training.recipes import fast
-from gridsight.training.setup import make_graph
-from gridsight.training.start import choose_start, default_weights
-from gridsight.training.storage.run_folder import default_folders, first_new
+from gridsight.training.starting.building import make_graph
+from gridsight.training.starting.choosing import choose_start, default_weights
+from gridsight.training.storage.run_folder import default_folders
 from tests.helpers import COLOURS, write_colours
 
 TINY = {"model": "densenet_bc_10_4", "device": "cpu"}

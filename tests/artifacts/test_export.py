@@ -8,8 +8,8 @@ import gridsight
 from gridsight.artifacts.export import export
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locating import locate
-from gridsight.core.architecture import DetectorSettings
 from gridsight.core.card import Card, Category
+from gridsight.core.detector import DetectorSettings
 from gridsight.core.resizing import WholeImage
 from gridsight.networks import build
 from tests.helpers import assert_same_detections

@@ -145,8 +145,6 @@ def test_arrays_that_are_no_image(array):
         ({}, 800),
         ({"short_side": 50}, 100),
         ({"short_side": 51}, 200),
-        ({"long_side": 201}, 400),
-        ({"short_side": 20, "long_side": 401}, 800),
     ],
 )
 @pytest.mark.parametrize("stored", [((800, 400), 1), ((400, 800), 6)])

@@ -1,7 +1,7 @@
 import pytest
 
 from gridsight.core.errors import GridsightError
-from gridsight.data import find_images
+from gridsight.data.inputs import find_images
 from tests.data.examples import write
 
 

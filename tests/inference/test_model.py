@@ -8,7 +8,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 import gridsight
-from gridsight.artifacts.export_cache import cache_entry
+from gridsight.artifacts.export_cache import export_slot
 from gridsight.artifacts.locating import locate
 from tests.helpers import COLOURS, python, write_colours
 
@@ -92,15 +92,15 @@ def test_a_detector_reports_down_to_its_cards_thresholds(detector, scenes):
 
 def test_the_cache_follows_content_and_mends_itself(classifier, colours, tmp_path):
     copy = shutil.copy(classifier.model_path, tmp_path / "copy.safetensors")
-    entry = cache_entry(locate(copy))
-    assert entry == cache_entry(locate(classifier.folder))
+    entry = export_slot(locate(copy)).parent
+    assert entry == export_slot(locate(classifier.folder)).parent
     for derived in entry.iterdir():
         content = derived.read_bytes()
         derived.unlink()
         derived.write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
     assert gridsight.load(copy).predict(colours / "green" / "0.png").labels[0] == "green"
     copy.write_bytes(copy.read_bytes()[:-4] + b"\1\2\3\4")
-    assert cache_entry(locate(copy)) != entry
+    assert export_slot(locate(copy)).parent != entry
 
 
 @pytest.mark.usefixtures("unwarmed")

@@ -7,6 +7,7 @@ from pycocotools.cocoeval import COCOeval
 
 from gridsight.metrics import voc
 from gridsight.metrics.classification import score_classification
+from gridsight.metrics.curves import Curve
 from gridsight.metrics.detection import score_detection
 from gridsight.metrics.scores import Found, Truth
 
@@ -102,13 +103,13 @@ def test_voc_ignores_hits_on_difficult_objects_and_gives_no_second_choice():
 
 
 def test_a_recall_of_exactly_three_tenths_reaches_its_step():
-    assert voc.Curve(
-        np.ones(3), np.ones(3, bool), np.arange(3), objects=10
-    ).eleven_point_ap() == pytest.approx(4 / 11)
+    assert Curve(np.ones(3), np.ones(3, bool), np.arange(3), objects=10).eleven_point_ap() == pytest.approx(
+        4 / 11
+    )
 
 
 def test_the_best_threshold_maximises_f1():
-    curve = voc.Curve(
+    curve = Curve(
         np.array([0.9, 0.8, 0.7, 0.3, 0.2, 0.1]), np.array([1, 0, 1, 0, 0, 0], bool), np.arange(6), objects=2
     )
     assert curve.best_threshold() == pytest.approx(0.5)

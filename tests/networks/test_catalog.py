@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from gridsight import GridsightError
-from gridsight.core.architecture import DetectorSettings
-from gridsight.core.names import IMAGENET_NETWORKS
+from gridsight.core.detector import DetectorSettings
+from gridsight.core.model_names import IMAGENET_NETWORKS
 from gridsight.networks import build
 from gridsight.networks.catalog import DESIGNS
 

@@ -56,6 +56,19 @@ def test_a_whole_fused_network_equals_the_plain_one_in_float64(training):
     torch.testing.assert_close(*(outcome(network, maps) for network in networks), rtol=1e-9, atol=1e-9)
 
 
+def test_threads_do_not_change_the_statistics():
+    maps, before, outcomes = torch.randn(6, 10, 16, 16), torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            block = twins(bottleneck=False, dtype=torch.float32)[0]
+            outcome(block, maps)
+            outcomes.append(list(block.layers[0].buffers()))
+    finally:
+        torch.set_num_threads(before)
+    torch.testing.assert_close(*outcomes, rtol=0, atol=0)
+
+
 def test_both_equal_torchvisions_block():
     ours, _ = twins(bottleneck=True)
     theirs = _DenseBlock(4, 10, bn_size=4, growth_rate=6, drop_rate=0).double()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locating import locate
-from gridsight.artifacts.weights import load_graph
+from gridsight.artifacts.weights import load_graph, save_model
 from gridsight.core.progress import no_progress
 from gridsight.core.resizing import Square
 from gridsight.data import training_data
@@ -18,8 +18,8 @@ from gridsight.optimizing import teaching
 from gridsight.optimizing.drafts import Draft
 from gridsight.optimizing.low_rank import LowRank
 from gridsight.optimizing.search import Search
-from gridsight.training.pace import StepPace
-from gridsight.training.session import Session
+from gridsight.training.loop.pace import StepPace
+from gridsight.training.loop.session import Session
 
 
 class Bench:
@@ -83,7 +83,7 @@ def test_low_rank_layers_are_the_truncated_decomposition(monkeypatch):
     torch.testing.assert_close(thin(maps[..., :2, :2]), full(maps[..., :2, :2]), atol=1e-4, rtol=1e-3)
 
 
-def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, monkeypatch):
+def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, tmp_path, monkeypatch):
     def thirty_steps(session, deadline, validator, standing):
         standing.validations = 1
         return StepPace(30)
@@ -94,8 +94,9 @@ def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, 
     with torch.no_grad():
         student.graph.network.output.weight.mul_(0.8)
         student.graph.network.backbone.stages[-1].norm.bias.add_(0.3)
+    save_model(teacher, file := tmp_path / "teacher.safetensors")
     taught = teaching.teach(
-        student, teacher, data, Hardware.choose("cpu"), time.monotonic() + 99, no_progress
+        student, locate(file), data, Hardware.choose("cpu"), time.monotonic() + 99, no_progress
     )
 
     @torch.no_grad()

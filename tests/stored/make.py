@@ -16,8 +16,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 import gridsight
-from gridsight.core.architecture import DetectorSettings
 from gridsight.core.card import FORMAT_VERSION, Card, Category
+from gridsight.core.detector import DetectorSettings
 from gridsight.core.resizing import WholeImage
 from gridsight.networks import build_for
 from gridsight.training.recipes import fast

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from gridsight.core.card import TaskName, task_of
-from gridsight.core.names import CATALOG, PUBLISHED
+from gridsight.core.model_names import CATALOG, PUBLISHED
 from gridsight.networks import build
 
 

@@ -2,9 +2,9 @@
 
 import os
 
+from gridsight.data.check_report import CheckReport
 from gridsight.data.checks import audit
 from gridsight.data.reading import index_dataset
-from gridsight.data.report import CheckReport
 from gridsight.downloads import locate_dataset
 
 

@@ -9,10 +9,11 @@ from gridsight.api.loading import load
 from gridsight.api.training import train
 from gridsight.core.drawing import matplotlib_file
 from gridsight.core.errors import GridsightError
+from gridsight.core.files import create_folder, first_new, numbered_folders
 from gridsight.core.results import Prediction
 from gridsight.data.scenes import draw_scenes
-from gridsight.data.writers.pictures import save_picture
-from gridsight.training.storage.run_folder import Run, create_folder, first_new, numbered_folders
+from gridsight.training.storage.run_folder import Run
+from gridsight.writers.pictures import save_picture
 
 log = logging.getLogger("gridsight")
 

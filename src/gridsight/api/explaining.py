@@ -13,9 +13,9 @@ from gridsight.artifacts.locating import locate
 from gridsight.artifacts.torch_engine import TorchEngine
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.errors import GridsightError, UnreadableImage, suggestion
+from gridsight.core.files import output_path
 from gridsight.core.images import ImageSource
 from gridsight.core.results import Detections, Failure
-from gridsight.data.writers.pictures import refuse_to_replace, save_picture
 from gridsight.explaining.activation import draw_activation
 from gridsight.explaining.reuse import draw_reuse, feature_reuse
 from gridsight.explaining.voting import draw_vote
@@ -23,6 +23,7 @@ from gridsight.inference.answers import probabilities
 from gridsight.inference.model import Model
 from gridsight.inference.running import run_network
 from gridsight.inference.views import Views
+from gridsight.writers.pictures import refuse_to_replace, save_picture
 
 
 def explain(
@@ -39,11 +40,10 @@ def explain(
     picks another class than the best. With no image, it is a DenseNet's feature reuse.
     """
     if out is not None:
-        if Path(out).suffix.lower() != ".png":
-            raise GridsightError(f"{out}: the picture's name must end in .png")
-        if isinstance(image, str | os.PathLike) and Path(image).resolve() == Path(out).resolve():
+        out = output_path(out, ".png", "the picture")
+        if isinstance(image, str | os.PathLike) and Path(image).resolve() == out.resolve():
             raise GridsightError(f"{out}: is the image to explain, so it is not replaced")
-        refuse_to_replace(Path(out))
+        refuse_to_replace(out)
     if image is None and label is not None:
         raise GridsightError(f"label '{label}': needs an image to look for it in")
     graph = load_graph(locate(model))
@@ -52,7 +52,7 @@ def explain(
     else:
         picture = _reasons(graph, image, label, Hardware.choose(device, "float32"))
     if out is not None:
-        save_picture(picture, Path(out))
+        save_picture(picture, out)
     return picture
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from gridsight.artifacts.export_cache import copy_export
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.model_file import EXPORT_SUFFIX
-from gridsight.core.errors import GridsightError
-from gridsight.core.files import require_writable
+from gridsight.core.files import output_path
 
 
 def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
@@ -19,8 +18,4 @@ def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
 
 def export_path(out: str | os.PathLike[str]) -> Path:
     """`out`, once it is known that an export can go there."""
-    path = Path(out)
-    if path.suffix.lower() != EXPORT_SUFFIX:
-        raise GridsightError(f"{path}: an export's name must end in {EXPORT_SUFFIX}")
-    require_writable(path)
-    return path
+    return output_path(out, EXPORT_SUFFIX, "an export")

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Sequence
 
-from gridsight.artifacts.export_cache import cache_entry, cached_export
+from gridsight.artifacts.export_cache import cached_export, fast_engine
 from gridsight.artifacts.locating import locate
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.arrays import Floats
@@ -44,7 +44,7 @@ def features(model: str | os.PathLike[str], images: ImageSource | Iterable[Image
 def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision: Precision) -> Engine:
     wants_accelerator = device not in ("auto", "cpu")
     if engine == "auto":
-        on_gpu = wants_accelerator or (device == "auto" and not stored.is_export and _cuda_is_usable())
+        on_gpu = not stored.is_export and (wants_accelerator or (device == "auto" and _cuda_is_usable()))
         engine = "torch" if on_gpu else "openvino"
     if engine == "torch":
         from gridsight.artifacts.hardware import Hardware
@@ -59,9 +59,7 @@ def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision
         from gridsight.inference.engines.onnxruntime import OnnxRuntimeEngine
 
         return OnnxRuntimeEngine(cached_export(stored))
-    from gridsight.inference.engines.openvino import OpenVinoEngine
-
-    return OpenVinoEngine(cached_export(stored), stored.card, precision, cache_entry(stored))
+    return fast_engine(stored, precision)
 
 
 def _cuda_is_usable() -> bool:

@@ -1,11 +1,11 @@
 """`optimize`: a model as the fastest export that keeps its accuracy."""
 
-import math
 import os
 import time
 
 from gridsight.api.exporting import export_path
 from gridsight.artifacts.locating import locate
+from gridsight.core.choices import require_minutes
 from gridsight.core.errors import GridsightError
 from gridsight.downloads import locate_dataset
 from gridsight.optimizing.material import gather
@@ -31,8 +31,7 @@ def optimize(
     """
     if not 0 <= max_drop <= 100:
         raise GridsightError(f"max drop {max_drop}: must be from 0 to 100 points")
-    if not 0 < minutes < math.inf:
-        raise GridsightError(f"minutes {minutes}: must be above 0")
+    require_minutes(minutes)
     path, stored, source = export_path(out), locate(model), locate_dataset(data)
     stored.require_weights()
     end = time.monotonic() + 60 * minutes

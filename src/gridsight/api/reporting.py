@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gridsight.artifacts.model_file import StoredModel
-from gridsight.core.errors import GridsightError
-from gridsight.core.files import require_writable
+from gridsight.core.files import output_path
 from gridsight.inference.evaluation import Answered
 from gridsight.report.findings import study
 from gridsight.report.page import refuse_to_replace, write_page
@@ -14,10 +13,7 @@ from gridsight.training.storage.run_folder import run_of
 
 
 def check_report_path(path: Path) -> None:
-    if path.suffix.lower() != ".html":
-        raise GridsightError(f"{path}: a report's name must end in .html")
-    require_writable(path)
-    refuse_to_replace(path)
+    refuse_to_replace(output_path(path, ".html", "a report"))
 
 
 def describe_testing(views: str, scales: Sequence[int], networks: Sequence[str]) -> str:

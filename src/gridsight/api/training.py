@@ -38,6 +38,7 @@ def train(
     device: str = "auto",
     devices: int = 1,
     precision: Precision = "auto",
+    tensorboard: bool = False,
 ) -> Run:
     """Train a classifier or a detector, whichever `data` is labelled for, and keep the best one in `out`.
 
@@ -45,7 +46,8 @@ def train(
     weights that suit the task and the time. `settings` changes the recipe, as in
     `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted. `resume` goes on with
     the same call's stopped run. `devices` is how many GPUs, or processes on the CPU, share each batch.
-    Ctrl-C and SIGTERM save the run and raise `Interrupted`.
+    `tensorboard` logs the curves into the run folder. Ctrl-C and SIGTERM save the run, and raise
+    `Interrupted`.
     """
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
     request = Request(
@@ -62,6 +64,7 @@ def train(
         resume=resume,
         device=device,
         precision=precision,
+        tensorboard=tensorboard,
     )
     read_wishes(request.recipe, request.settings)  # A mistake is found before a benchmark is downloaded.
     request = replace(request, data=str(locate_dataset(data)))

@@ -4,22 +4,27 @@ import functools
 import logging
 import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.core.choices import Precision
 from gridsight.core.files import replacing
 from gridsight.inference.cache import entry_for, find, store
+
+if TYPE_CHECKING:
+    from gridsight.inference.engines.openvino import OpenVinoEngine
 
 log = logging.getLogger("gridsight")
 
 
-def cache_entry(stored: StoredModel) -> Path:
+def _cache_entry(stored: StoredModel) -> Path:
     return entry_for(stored.path, msgspec.json.encode(stored.card), _graph_code())
 
 
 def export_slot(stored: StoredModel) -> Path:
-    return cache_entry(stored) / "model.onnx"
+    return _cache_entry(stored) / "model.onnx"
 
 
 def cached_export(stored: StoredModel) -> Path:
@@ -32,6 +37,12 @@ def cached_export(stored: StoredModel) -> Path:
     graph = load_graph(stored)
     log.info("Converting %s for the fast engine; this happens once", stored.name)
     return store(export_slot(stored), functools.partial(export, graph))
+
+
+def fast_engine(stored: StoredModel, precision: Precision = "auto") -> "OpenVinoEngine":
+    from gridsight.inference.engines.openvino import OpenVinoEngine
+
+    return OpenVinoEngine(cached_export(stored), stored.card, precision, _cache_entry(stored))
 
 
 def copy_export(stored: StoredModel, path: Path) -> None:

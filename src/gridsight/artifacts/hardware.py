@@ -1,12 +1,14 @@
 """Where PyTorch computes, and in which precision."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any, Self, TypeVar
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
@@ -39,8 +41,30 @@ class Hardware:
         )
         return f"{name} in {'bf16' if self.bf16 else 'float32'}"
 
+    @property
+    def can_compile(self) -> bool:
+        """For a GPU. Triton builds its launchers with a C compiler, and bf16 marks the GPUs it supports."""
+        has_tools = find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
+        return self.device.type == "cuda" and self.bf16 and bool(has_tools)
+
     def place(self, module: Module) -> Module:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def staged(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        """In memory from which the device can copy while the host goes on."""
+        if self.device.type != "cuda":
+            return tensors
+        with torch.cuda.device(self.device):  # Or a loader's thread would open the first GPU.
+            return tuple(tensor.pin_memory() for tensor in tensors)
+
+    @contextmanager
+    def explaining_memory(self, advice: Callable[[], str]) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:  # The CPU's allocator has no class of error of its own.
+            if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+                raise GridsightError(f"{self.device}: ran out of memory; {advice()}") from error
+            raise
 
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)

@@ -2,7 +2,6 @@
 
 import os
 import re
-from pathlib import Path
 
 from gridsight.artifacts.model_file import (
     EXPORT_SUFFIX,
@@ -13,7 +12,8 @@ from gridsight.artifacts.model_file import (
 )
 from gridsight.artifacts.published import from_hub
 from gridsight.core.errors import GridsightError
-from gridsight.core.names import PUBLISHED, in_catalog, require_in_catalog
+from gridsight.core.files import expanded
+from gridsight.core.model_names import PUBLISHED, in_catalog, require_in_catalog
 
 CHECKPOINT_SUFFIXES = (".pth", ".pt", ".bin")
 _FILE_SUFFIXES = (".safetensors", EXPORT_SUFFIX, *CHECKPOINT_SUFFIXES)
@@ -22,7 +22,7 @@ _DEFAULT_TAG = "tv_in1k"
 
 def locate(model: str | os.PathLike[str]) -> StoredModel:
     """Find a catalog name, a Hugging Face id, a model file, a run folder or an export."""
-    text, path = os.fspath(model), Path(model).expanduser()
+    text, path = os.fspath(model), expanded(model)
     if (path / MODEL_FILE).is_file():
         return read_model_file(path / MODEL_FILE)
     if path.is_file():

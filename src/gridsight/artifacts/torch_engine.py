@@ -35,6 +35,7 @@ class TorchEngine:
                 torch.inference_mode(),
                 threads_within_quota(),
                 self._hardware.autocast(),
+                self._hardware.explaining_memory(lambda: "choose smaller --scales, or another --device"),
                 _true_float32(),
             ):
                 outputs = self._graph(pixels)

@@ -61,8 +61,11 @@ def main() -> None:
     except GridsightError as error:
         print(f"error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)
+    except PermissionError as error:  # Even asking whether a path exists raises this, in a closed folder.
+        print(f"error: {printable(str(error.filename))}: {error.strerror}", file=sys.stderr)
+        sys.exit(2)
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "onnx_ir", "huggingface_hub"):
+        if error.name not in ("torch", "torchvision", "onnx_ir", "huggingface_hub", "filelock"):
             raise
         print(
             f"error: {error.name} is not installed; without it, gridsight only runs .onnx exports",

@@ -13,7 +13,7 @@ from gridsight.core.text import printable
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from gridsight.data.report import CheckReport, SplitReport
+    from gridsight.data.check_report import CheckReport, SplitReport
 
 
 @options.command("check my-data", "check labels.csv --images photos", takes="DATA")

@@ -67,7 +67,7 @@ def predict(
 
     from gridsight.api.loading import load
     from gridsight.core.results import Failure
-    from gridsight.data.listing import find_images
+    from gridsight.data.inputs import find_images
     from gridsight.data.paths import PathColumn
 
     if (coco is None) != (coco_ids is None):
@@ -78,7 +78,7 @@ def predict(
     mine: PathColumn | list[Path] = found.subset(np.arange(len(found))[part])
     images: list[Path] = []
     if any((draw, csv, coco, voc, yolo)):
-        from gridsight.data import writers  # They bring the readers, which one photo has no time for.
+        from gridsight import writers  # They bring the readers, which one photo has no time for.
     if any((draw, coco, voc, yolo)):  # These check every image's place before the first is predicted.
         images = writers.without_earlier_drawings(list(found), draw) if draw else list(found)
         mine = images[part]

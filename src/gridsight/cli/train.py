@@ -45,6 +45,7 @@ from gridsight.core.text import printable
 @options.device
 @click.option("--devices", default=1, metavar="N", help="How many GPUs, or CPU processes, share each batch.")
 @options.precision
+@click.option("--tensorboard", is_flag=True, help="Log the curves into the run folder as they grow.")
 @options.as_json
 def train(changes: tuple[str, ...], out: Path | None, resume: bool, as_json: bool, **arguments: Any) -> None:
     """Train a classifier or a detector, as the labels say."""

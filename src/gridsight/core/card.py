@@ -1,23 +1,16 @@
 """The model card: everything about a model but its weights. Model files and exports both carry it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta
 
-from gridsight.core.architecture import (
-    DETECTOR_PREFIX,
-    Compression,
-    Count,
-    DetectorSettings,
-    Fraction,
-    Positive,
-    Settings,
-)
+from gridsight.core.detector import DETECTOR_PREFIX, DetectorSettings
 from gridsight.core.errors import GridsightError
 from gridsight.core.resizing import Resize, Square
+from gridsight.core.settings import Compression, Count, Fraction, Positive, Settings
 
 FORMAT_VERSION = 1
 METADATA_KEY = "gridsight"
@@ -50,6 +43,8 @@ class Provenance(Settings, frozen=True, omit_defaults=True):
     weights: str | None = None
     dataset: str | None = None
     seed: int | None = None
+    sample_share: Fraction = 1
+    """Of the images, those that the run could afford. With the seed, it says which were held out."""
     steps: int | None = None
     validation: dict[str, float] = msgspec.field(default_factory=dict)
     optimised: tuple[str, ...] = ()
@@ -100,6 +95,9 @@ class Card(Settings, frozen=True, kw_only=True):
         """Each class's position, under its name and under its id."""
         by_id = {category.id: index for index, category in enumerate(self.classes) if category.id}
         return by_id | {name: index for index, name in enumerate(self.names)}
+
+    def knows(self, names: Iterable[str]) -> bool:
+        return self.class_indices().keys() >= set(names)
 
     def to_metadata(self) -> dict[str, str]:
         """The entry for a safetensors header or an ONNX model's metadata."""

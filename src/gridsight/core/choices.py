@@ -1,5 +1,6 @@
 """The ways of running a model, here so that the command line can list them without importing NumPy."""
 
+import math
 from typing import Literal, TypeAlias, get_args
 
 from gridsight.core.errors import GridsightError
@@ -13,3 +14,8 @@ def require_choice(value: str, choices: object) -> None:
     """`choices` is one of the aliases above."""
     if value not in get_args(choices):
         raise GridsightError(f"{value}: choose from {', '.join(get_args(choices))}")
+
+
+def require_minutes(minutes: float) -> None:
+    if not 0 < minutes < math.inf:
+        raise GridsightError(f"minutes {minutes}: must be above 0")

@@ -59,15 +59,15 @@ class Header(NamedTuple):
     """EXIF orientation, 1 to 8. From 5 on, the stored frame has its sides exchanged."""
 
 
-def decode(source: ImageSource, *, short_side: int = 0, long_side: int = 0) -> Decoded:
+def decode(source: ImageSource, *, short_side: int = 0) -> Decoded:
     """Decode a path, a PIL image or an (H, W), (H, W, 3) or (H, W, 4) array.
 
-    A caller that will shrink the image names the sides it needs, in pixels. A JPEG is then decoded at
-    the smallest scale that still has them, which is several times faster. A PIL image that is upright
+    A caller that will shrink the image names the short side it needs, in pixels. A JPEG is then decoded at
+    the smallest scale that still has it, which is several times faster. A PIL image that is upright
     RGB already comes back as it is, not copied.
     """
     if isinstance(source, str | os.PathLike):
-        image, header = decode_file(source, short_side=short_side, long_side=long_side)
+        image, header = decode_file(source, short_side=short_side)
         return Decoded(image, header.size)
     if isinstance(source, Image.Image):
         with _blaming(getattr(source, "filename", "") or "the image"), _CALLERS_IMAGE:
@@ -82,15 +82,12 @@ def decode(source: ImageSource, *, short_side: int = 0, long_side: int = 0) -> D
     return Decoded(image, image.size)
 
 
-def decode_file(
-    path: str | os.PathLike[str], *, short_side: int = 0, long_side: int = 0
-) -> tuple[Image.Image, Header]:
+def decode_file(path: str | os.PathLike[str], *, short_side: int = 0) -> tuple[Image.Image, Header]:
     """`decode` for a file, with what its header says."""
     with _blaming(path), _open(path) as stored:
         header = _header(stored)
-        if short_side or long_side:
-            sides = max(short_side, 1), max(long_side, 1)
-            stored.draft(None, sides if stored.width <= stored.height else sides[::-1])
+        if short_side:
+            stored.draft(None, (short_side, short_side))
         image = pixels.load_rgb(stored, reopen=lambda: _open(path))
         # Pillow turns a TIFF upright as it loads it.
         return _turned(image, 1 if stored.format == "TIFF" else header.orientation), header

@@ -7,9 +7,9 @@ from msgspec import Meta
 from msgspec.structs import replace
 from PIL import Image
 
-from gridsight.core.architecture import Settings
 from gridsight.core.arrays import Pixels
 from gridsight.core.images import Decoded, ImageSource, decode
+from gridsight.core.settings import Settings
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
 Interpolation: TypeAlias = Literal["bilinear", "bicubic"]

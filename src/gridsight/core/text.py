@@ -11,3 +11,8 @@ def printable(text: str) -> str:
 def spreadsheet_text(cell: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{cell}" if cell.lstrip(" ").startswith(_FORMULA_STARTS) else cell
+
+
+def from_spreadsheet_text(cell: str) -> str:
+    """The inverse of `spreadsheet_text`."""
+    return cell[1:] if cell.startswith("'") and spreadsheet_text(cell[1:]) == cell else cell

@@ -1,4 +1,4 @@
-"""Datasets as people have them: reading, checking and splitting them, and writing predictions back."""
+"""Datasets as people have them: reading, checking and splitting them."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,22 +8,16 @@ if TYPE_CHECKING:
     from gridsight.data.dataset import Dataset as Dataset
     from gridsight.data.dataset import Sample as Sample
     from gridsight.data.dataset import Split as Split
-    from gridsight.data.listing import find_images as find_images
-    from gridsight.data.preparing import ScoringData as ScoringData
     from gridsight.data.preparing import TrainingData as TrainingData
     from gridsight.data.preparing import scoring_data as scoring_data
     from gridsight.data.preparing import training_data as training_data
-    from gridsight.data.problems import Problem as Problem
     from gridsight.data.reading import read_dataset as read_dataset
 
 _HOMES = {
     "Dataset": "dataset",
-    "Problem": "problems",
     "Sample": "dataset",
-    "ScoringData": "preparing",
     "Split": "dataset",
     "TrainingData": "preparing",
-    "find_images": "listing",
     "read_dataset": "reading",
     "scoring_data": "preparing",
     "training_data": "preparing",

@@ -154,15 +154,15 @@ class DatasetBuilder:
         return splits
 
     def _by_folder(self, everything: Split) -> dict[str, Split]:
-        """Labels that name no splits take them from the images, if those all lie in folders of splits."""
+        """Labels that name no splits take them from the images, if those lie in folders of splits."""
 
         def split_of(folder: Path) -> str | None:
             return next(filter(None, map(names.split_called, self.finder.parts_of(folder))), None)
 
         found = set(map(split_of, self.finder.claimed_folders()))
-        if None in found or len(found) < 2:
+        if len(found - {None}) < 2:
             return {"all": everything}
-        # A missing image may be in no folder, and needs some split to be reported from.
+        # A stray image is for training. A missing one too needs some split to be reported from.
         homes = np.array([split_of(folder) or "train" for folder in everything.paths.folders])
         members = {name: (homes == name)[everything.paths.folder_positions()] for name in names.SPLITS}
         return {

@@ -12,8 +12,6 @@ from gridsight.data.dataset import Dataset, Split
 from gridsight.data.inspection import Inspection, inspect
 from gridsight.data.problems import Kind, Problem, quoted
 
-_LISTED_AGAIN = "is listed again"
-_MOST_SLIPS = 0.02
 _SMALL_FRACTION = 1 / 64
 """Of the image's short side: 16 pixels at an input of 1024, the largest that training picks by itself."""
 
@@ -23,7 +21,6 @@ def audit(dataset: Dataset) -> tuple[Dataset, dict[str, Inspection]]:
     with progress_bar("Checking") as progress:
         dataset, inspections = inspect(dataset, decoding=True, progress=progress)
     found = [*_class_problems(dataset, inspections), *_similar_names(dataset), *_copies(dataset, inspections)]
-    found += _rows_per_label(dataset, found)
     if dataset.task == "detection":
         for name, split in dataset.splits.items():
             about_boxes = (*_repeated_boxes(split), *_hard_cases(dataset, name, split))
@@ -70,7 +67,7 @@ def _copies(dataset: Dataset, inspections: dict[str, Inspection]) -> Iterator[Pr
             if (first_name, first_index) == (name, index):
                 continue
             copy, first = split[index], dataset.splits[first_name][first_index]
-            same = _LISTED_AGAIN if copy.path == first.path else f"is a duplicate of {first.path}"
+            same = "is listed again" if copy.path == first.path else f"is a duplicate of {first.path}"
             if dataset.task == "classification" and set(copy.labels) != set(first.labels):
                 classes = " and ".join(
                     quoted("|".join(dataset.classes[label] for label in sample.labels))
@@ -83,17 +80,6 @@ def _copies(dataset: Dataset, inspections: dict[str, Inspection]) -> Iterator[Pr
                 yield Problem(
                     Kind.LEAK, copy.path, f"{same}, so it is in '{first_name}' and '{name}'", split=name
                 )
-
-
-def _rows_per_label(dataset: Dataset, found: list[Problem]) -> list[Problem]:
-    """A few images listed under two classes are slips. With many, the table may have a row per label."""
-    again = sum(
-        problem.kind is Kind.CONFLICT and problem.message.startswith(_LISTED_AGAIN) for problem in found
-    )
-    if again <= max(2, sum(map(len, dataset.splits.values())) * _MOST_SLIPS):
-        return []
-    message = f"{again:,} rows give an image a second class: join its classes in one cell with |, or keep one"
-    return [Problem(Kind.MALFORMED, dataset.source, message)]
 
 
 def _repeated_boxes(split: Split) -> Iterator[Problem]:

@@ -13,9 +13,9 @@ from gridsight.data import names
 from gridsight.data.checks import audit
 from gridsight.data.dataset import Dataset, Split
 from gridsight.data.holdout import hold_out
-from gridsight.data.inspection import inspect, seconds_per_image
+from gridsight.data.inspection import seconds_per_image
 from gridsight.data.problems import Kind, refuse, summarise
-from gridsight.data.reading import Location, index_dataset
+from gridsight.data.reading import Location, fitted, index_dataset
 from gridsight.data.sampling import sample_of
 
 log = logging.getLogger("gridsight")
@@ -128,10 +128,7 @@ def scoring_data(path: Location, images: Location | None = None, *, split: str |
     # A split that is absent because its files are faulty must not make way for another silently.
     elsewhere = dataset.splits.keys() - {name}
     problems = tuple(problem for problem in dataset.problems if problem.split not in elsewhere)
-    dataset = replace(dataset, splits={name: dataset.splits[name]}, problems=problems)
-    if dataset.task == "detection":
-        dataset, _ = inspect(dataset, decoding=False)
-    refuse(dataset.problems, Kind.MALFORMED)
+    dataset = fitted(replace(dataset, splits={name: dataset.splits[name]}, problems=problems))
     for line in summarise(dataset.problems):
         log.warning("%s", line)
     return ScoringData(dataset, name, dataset.splits[name])

@@ -34,7 +34,11 @@ def read_dataset(path: Location, images: Location | None = None) -> Dataset:
 
     Boxes are fitted to each image's header. `Dataset.problems` lists what that changed.
     """
-    dataset = index_dataset(path, images)
+    return fitted(index_dataset(path, images))
+
+
+def fitted(dataset: Dataset) -> Dataset:
+    """An indexed dataset with its boxes fitted, or refused if its labels are malformed."""
     if dataset.task == "detection":
         dataset, _ = inspect(dataset, decoding=False)
     refuse(dataset.problems, Kind.MALFORMED)

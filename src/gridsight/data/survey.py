@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
+from gridsight.core.files import expanded
 from gridsight.data import names
 from gridsight.data.finder import ImageFinder
 from gridsight.data.listing import Listing
@@ -98,7 +99,7 @@ class Survey:
 
 
 def _existing(given: str | os.PathLike[str]) -> Path:
-    path = Path(os.path.normpath(Path(given).expanduser().absolute()))
+    path = Path(os.path.normpath(expanded(given).absolute()))
     try:
         path.stat()
     except OSError as error:

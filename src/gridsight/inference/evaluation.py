@@ -1,5 +1,6 @@
 """Scoring a model on a split. `eval` and validation during training are both this."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
@@ -76,26 +77,34 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
         raise GridsightError(
             f"{dataset.source}: is labelled for {dataset.task}, but the model does {card.task}"
         )
-    to_model = match_classes(card, dataset, split)
+    split = in_models_classes(card, dataset, split)
     if card.multi_label:
         if not len(split.labels):
             raise GridsightError(f"{dataset.source}: the {name} split has no labels to score against")
         by_class = scores_by_class(answers)
-        scores = score_multi_label(by_class, split.presence(to_model[split.labels], len(card.classes)))
+        scores = score_multi_label(by_class, split.presence(split.labels, len(card.classes)))
     elif card.task == "classification":
         if not split.has_one_label_each():
             raise GridsightError(
                 f"{dataset.source}: has images with several labels or none, but the model gives one"
             )
         ranked = np.stack([answer.indices for answer in answers])
-        scores = score_classification(ranked, to_model[split.labels], len(card.classes))
+        scores = score_classification(ranked, split.labels, len(card.classes))
     else:
-        truths = [Truth(sample.boxes, to_model[sample.labels], sample.ignored) for sample in split]
+        truths = truths_in(split)
         if all(truth.ignored.all() for truth in truths):
             raise GridsightError(f"{dataset.source}: the {name} split has no boxes to score against")
         scores = _score_detections(truths, answers, len(card.classes))
     per_class = dict(zip(card.names, scores.per_class, strict=True))
     return Evaluation(card.task, name, len(split), scores.overall, per_class)
+
+
+def in_models_classes(card: Card, dataset: Dataset, split: Split) -> Split:
+    return dataclasses.replace(split, labels=match_classes(card, dataset, split)[split.labels])
+
+
+def truths_in(split: Split) -> list[Truth]:
+    return [Truth(sample.boxes, sample.labels, sample.ignored) for sample in split]
 
 
 def calibrated(card: Card, evaluation: Evaluation, *, keep_unseen: bool = False) -> Card:
@@ -109,7 +118,7 @@ def calibrated(card: Card, evaluation: Evaluation, *, keep_unseen: bool = False)
         return card
     spare = card.thresholds if keep_unseen else [float(np.median(found))] * len(best)
     pairs = zip(best, spare, strict=True)
-    return replace(card, thresholds=tuple(round(other if own is None else own, 4) for own, other in pairs))
+    return replace(card, thresholds=tuple(other if own is None else own for own, other in pairs))
 
 
 def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], classes: int) -> Scores:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridsight.core.arrays import Flags, Floats, Indices
-from gridsight.metrics.voc import Curve
+from gridsight.metrics.curves import Curve
 
 Values = NDArray[np.float64]
 

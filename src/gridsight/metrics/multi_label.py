@@ -3,8 +3,8 @@
 import numpy as np
 
 from gridsight.core.arrays import Flags, Floats
+from gridsight.metrics.curves import Curve
 from gridsight.metrics.scores import Scores
-from gridsight.metrics.voc import Curve
 
 
 def score_multi_label(scores: Floats, present: Flags) -> Scores:

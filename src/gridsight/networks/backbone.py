@@ -56,6 +56,14 @@ class Classifier(nn.Module):
         """The (N, width) descriptions that `output` reads."""
         return self.summary(self.backbone(images)[-1]).mean((2, 3))
 
+    def pretrained_parts(self) -> list[nn.Module]:
+        """Those that published weights fill, whatever the classes. VGG's fc6 and fc7 are among them."""
+        return [self.backbone, self.summary]
+
+    def hidden_parts(self) -> list[nn.Module]:
+        """Those that neither read pixels nor give the answer."""
+        return [self.backbone.stages[1:]]
+
 
 def average_pooled(backbone: Backbone, classes: int) -> Classifier:
     """The head of DenseNet and ResNet: global average pooling, then one linear layer."""

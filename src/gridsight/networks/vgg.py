@@ -1,5 +1,6 @@
 """VGG: Simonyan and Zisserman, "Very Deep Convolutional Networks for Large-Scale Image Recognition"."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -56,7 +57,7 @@ class VGG:
         return Backbone(stages, (*WIDTHS, channels), (1, 2, 4, 8, 16, 16 if dilated else 32))
 
     def classifier(self, classes: int) -> Classifier:
-        hidden = FullyConnected(min(self.size, CROP) // STRIDE, self.dropout)
+        hidden = FullyConnected(window_for(self.size), self.dropout)
         return Classifier(self.backbone(), hidden, HIDDEN_WIDTH, classes)
 
 
@@ -89,6 +90,21 @@ class FullyConnected(nn.Module):
             maps = F.adaptive_avg_pool2d(maps, (max(height, self.window), max(width, self.window)))
         hidden = self.dropout(_slide(self.fc6, maps, self.window).relu())
         return self.dropout(_slide(self.fc7, hidden, 1).relu())
+
+
+def window_for(size: int) -> int:
+    """The side of the maps that fc6 reads, in a network for `size`-pixel crops."""
+    return min(size, CROP) // STRIDE
+
+
+def for_window(fc6: Tensor, inputs: int) -> Tensor:
+    """fc6 for another input size: what it computes when the maps are first averaged to its own."""
+    if fc6.shape[1] == inputs:
+        return fc6
+    channels = WIDTHS[-1]
+    old, new = (math.isqrt(count // channels) for count in (fc6.shape[1], inputs))
+    spread = F.adaptive_avg_pool2d(torch.eye(new * new).view(-1, new, new), old).flatten(1)
+    return (fc6.unflatten(1, (channels, -1)) @ spread.T).flatten(1)
 
 
 def _slide(layer: nn.Linear, maps: Tensor, window: int) -> Tensor:

@@ -14,7 +14,7 @@ from gridsight.data import TrainingData
 from gridsight.networks import Classifier, Network
 from gridsight.optimizing.drafts import Draft
 from gridsight.training.recipes.settings import ClassifierRecipe
-from gridsight.training.setup import make_task
+from gridsight.training.starting.building import make_task
 from gridsight.training.task import Batch, Phase
 
 _TEMPERATURE = 2
@@ -34,7 +34,8 @@ class Imitation:
             thresholds=(0.5,) * len(data.dataset.classes) * data.multi_label,
         )
         crops = make_task(data, labelled, recipe, 0)
-        self.batch, self.unpack, self.steps_per_epoch = crops.batch, crops.unpack, crops.steps_per_epoch
+        self.batch, self.unpack, self.tints = crops.batch, crops.unpack, crops.tints
+        self.steps_per_epoch = crops.steps_per_epoch
         self.headline = "map" if self.card.multi_label else "top1"
 
     def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:

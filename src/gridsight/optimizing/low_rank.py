@@ -4,7 +4,6 @@ import torch
 from torch import Tensor, nn
 
 from gridsight.networks import vgg
-from gridsight.training.transfer import for_window
 
 
 class LowRank(nn.Module):
@@ -20,8 +19,8 @@ class LowRank(nn.Module):
 
     def fit_to(self, size: int) -> None:
         """Read the smaller maps of a `size`-pixel input."""
-        window = min(size, vgg.CROP) // vgg.STRIDE
-        weights = for_window(self.reading.weight.detach().flatten(1), vgg.WIDTHS[-1] * window**2)
+        window = vgg.window_for(size)
+        weights = vgg.for_window(self.reading.weight.detach().flatten(1), vgg.WIDTHS[-1] * window**2)
         self.reading = _convolution(weights, None, window)
 
 

@@ -8,7 +8,6 @@ from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.errors import GridsightError
 from gridsight.data import Dataset, Split, TrainingData, scoring_data, training_data
 from gridsight.data.reading import Location, index_dataset
-from gridsight.training.storage.run_folder import run_of
 
 log = logging.getLogger("gridsight")
 
@@ -32,9 +31,7 @@ def gather(stored: StoredModel, path: Path, images: Location | None, seconds: fl
 
     def settle(affordable: float) -> float:
         """The seed and the share of the model's own run hold out the same images as they did then."""
-        if "val" in splits or seed is None:
-            return affordable
-        return run.sample_share if (run := run_of(stored)) else 1
+        return affordable if "val" in splits or seed is None else stored.card.provenance.sample_share
 
     data = training_data(path, images, seed=seed or 0, seconds=seconds, settle=settle)
     for warning in data.warnings:

@@ -8,7 +8,7 @@ from pathlib import Path
 import onnx
 from msgspec.structs import replace
 
-from gridsight.artifacts.export_cache import cache_entry, cached_export, copy_export
+from gridsight.artifacts.export_cache import cached_export, copy_export, fast_engine
 from gridsight.artifacts.hardware import Hardware, threads_within_quota
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.artifacts.weights import load_graph
@@ -17,7 +17,6 @@ from gridsight.core.files import replacing
 from gridsight.core.progress import progress_bar
 from gridsight.data import Split
 from gridsight.data.sampling import sample_of
-from gridsight.inference.engines.openvino import OpenVinoEngine
 from gridsight.inference.evaluation import Evaluation, calibrated
 from gridsight.inference.model import Model
 from gridsight.optimizing.drafts import Draft
@@ -45,7 +44,7 @@ def optimize(
 ) -> Optimization:
     """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for training."""
     graph, plain = load_graph(stored), cached_export(stored)
-    original = Model(stored.card, OpenVinoEngine(plain, stored.card, "auto", cache_entry(stored)))
+    original = Model(stored.card, fast_engine(stored))
     speed = images_per_second(original, material.val)
     val = _affordable(material.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
     training = material.training
@@ -59,7 +58,7 @@ def optimize(
         assert training is not None
         try:
             with progress_bar(f"Training at {draft.side} pixels") as progress:
-                return teach(draft, load_graph(stored), training, hardware, until, progress)
+                return teach(draft, stored, training, hardware, until, progress)
         except GridsightError as error:  # What has passed so far is still worth having.
             log.warning("Training stopped: %s", error.__cause__ or error)
             return None

@@ -9,17 +9,20 @@ from msgspec import structs
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
+from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.weights import load_graph
 from gridsight.core.card import Card
 from gridsight.core.errors import Interrupted
 from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
 from gridsight.optimizing.distilling import Imitation
 from gridsight.optimizing.drafts import Draft
+from gridsight.training.loop.session import Session
 from gridsight.training.recipes import fast
-from gridsight.training.recipes.settings import Recipe
-from gridsight.training.session import Session
-from gridsight.training.setup import make_task
-from gridsight.training.storage.records import Standing, Stopped
+from gridsight.training.recipes.settings import DetectorAugmentation, Recipe
+from gridsight.training.starting.building import make_task
+from gridsight.training.storage.records import RunState, Standing
+from gridsight.training.storage.run_folder import run_of
 from gridsight.training.task import Task
 from gridsight.training.team import Team
 
@@ -34,7 +37,12 @@ def can_teach(card: Card, data: TrainingData) -> bool:
 
 
 def teach(
-    draft: Draft, teacher: Graph, data: TrainingData, hardware: Hardware, end: float, progress: Progress
+    draft: Draft,
+    original: StoredModel,
+    data: TrainingData,
+    hardware: Hardware,
+    end: float,
+    progress: Progress,
 ) -> Draft:
     """Train a copy of `draft` on `data.train` until `end`, a `time.monotonic` reading."""
     card = draft.card
@@ -44,21 +52,32 @@ def teach(
     if card.detector:
         usual = fast.DETECTOR.optimiser
         optimiser = structs.replace(usual, rate=_DETECTOR_RATE_SHARE * usual.rate)
-        recipe = structs.replace(fast.DETECTOR, optimiser=optimiser, detector=card.detector)
+        recipe = structs.replace(
+            fast.DETECTOR,
+            optimiser=optimiser,
+            detector=card.detector,
+            augmentation=_augmentation_for(original),
+        )
         task = make_task(data, card, recipe, 0)
     else:
         recipe = fast.for_backbone(fast.CLASSIFIER, card.architecture)
-        task = Imitation(student, hardware.place(teacher).eval(), data, recipe)
+        task = Imitation(student, hardware.place(load_graph(original)).eval(), data, recipe)
     recipe = structs.replace(recipe, validations=1, keep="last")
-    header = Stopped(identity={}, sample_share=1, recipe=recipe, card=card, standing=Standing())
+    state = RunState(identity={}, sample_share=1, recipe=recipe, card=card, standing=Standing())
     # The loop ends on a validation. It chooses nothing here, so one labelled image will do.
     token = replace(data, val=data.val.subset(data.val.owners()[~data.val.ignored][:1]))
     with tempfile.TemporaryDirectory() as scratch:
         try:
-            Session(token, header, task, student.graph, hardware, Team(), 0).run(
+            Session(token, state, task, student.graph, hardware, Team(), 0).run(
                 Path(scratch), end, 0, progress
             )
         except Interrupted:
             raise KeyboardInterrupt from None  # There is nothing to resume.
     student.graph = Graph(student.graph.network.cpu(), card).eval()
     return student
+
+
+def _augmentation_for(detector: StoredModel) -> DetectorAugmentation:
+    """A flip or a colour may change the class, so only those that the detector's own run used are safe."""
+    used = run.recipe["augmentation"] if (run := run_of(detector)) else {"flip": False, "colour": 0}
+    return structs.replace(fast.DETECTOR.augmentation, flip=used["flip"], colour=used["colour"])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridsight.metrics.voc import Curve
+from gridsight.metrics.curves import Curve
 
 Points = list[tuple[float, float]]
 Ticks = list[tuple[float, str]]

@@ -3,18 +3,17 @@
 import itertools
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from gridsight.core.arrays import Flags, Floats, Indices
 from gridsight.core.results import Prediction
 from gridsight.data import Split
-from gridsight.inference.evaluation import Answered, found_in, match_classes, scores_by_class
+from gridsight.inference.evaluation import Answered, found_in, in_models_classes, scores_by_class, truths_in
 from gridsight.metrics import bootstrap, voc
+from gridsight.metrics.curves import Curve, by_class
 from gridsight.metrics.multi_label import class_curve
-from gridsight.metrics.scores import Truth
-from gridsight.metrics.voc import Curve
 from gridsight.report.outcomes import Outcome, outcomes
 
 _COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
@@ -35,9 +34,7 @@ class Findings:
 
 def study(answered: Answered) -> Findings:
     card, answers = answered.card, answered.answers
-    split = replace(
-        answered.split, labels=match_classes(card, answered.dataset, answered.split)[answered.split.labels]
-    )
+    split = in_models_classes(card, answered.dataset, answered.split)
     measure = _detecting if card.task == "detection" else _labelling if card.multi_label else _classifying
     curves, resampled = measure(split, answers, len(card.classes), bootstrap.draw_weights(len(split)))
     examples = int((~split.ignored).sum())
@@ -57,7 +54,7 @@ def _classifying(
     right: Flags = ranked == split.labels[:, None]
     images = np.repeat(np.arange(len(split)), ranked.shape[1])
     objects = np.bincount(split.labels, minlength=classes)
-    curves = voc.by_class(ranked.ravel(), scores.ravel(), right.ravel(), images, objects)
+    curves = by_class(ranked.ravel(), scores.ravel(), right.ravel(), images, objects)
     return curves, {
         "top1": bootstrap.resampled_accuracy(weights, right[:, 0]),
         "top5": bootstrap.resampled_accuracy(weights, right.max(axis=1)),
@@ -80,7 +77,7 @@ def _detecting(
     split: Split, answers: Sequence[Prediction], classes: int, weights: Floats
 ) -> tuple[list[Curve], Resampled]:
     """VOC's matching gives the spread for COCO's metrics too, since COCO's scorer cannot weigh images."""
-    truths = [Truth(sample.boxes, sample.labels, sample.ignored) for sample in split]
+    truths = truths_in(split)
     founds, owners = found_in(answers), _owners(split, classes)
     loosest = voc.curves(truths, founds, classes, _COCO_OVERLAPS[0])
     tighter = (voc.curves(truths, founds, classes, overlap) for overlap in _COCO_OVERLAPS[1:])

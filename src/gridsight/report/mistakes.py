@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gridsight.core.geometry import areas, pairwise_iou
+from gridsight.core.geometry import areas, intersections
 from gridsight.report.outcomes import NOTHING, Outcome
 
 _SHOWN = 12
 _CLEAR_OF_ANY_LABEL = 0.1
 
 
-class Kind(NamedTuple):
+class MistakeGroup(NamedTuple):
     title: str
     meaning: str
     total: int
     worst: list[Outcome]
 
 
-def worst_mistakes(outcomes: Sequence[Outcome]) -> list[Kind]:
+def worst_mistakes(outcomes: Sequence[Outcome]) -> list[MistakeGroup]:
     """Each mistake is of one kind. Kinds with none are left out."""
     right, labelled = defaultdict(list), defaultdict(list)
     for one in outcomes:
@@ -37,9 +37,9 @@ def worst_mistakes(outcomes: Sequence[Outcome]) -> list[Kind]:
             return False
         if one.true != NOTHING or one.said_box is None or not labelled[one.image]:
             return True
-        return bool(
-            pairwise_iou(one.said_box[None], np.stack(labelled[one.image])).max() < _CLEAR_OF_ANY_LABEL
-        )
+        boxes, said = np.stack(labelled[one.image]), one.said_box[None]
+        shared = intersections(said, boxes) / np.minimum(areas(said), areas(boxes))
+        return bool(shared.max() < _CLEAR_OF_ANY_LABEL)
 
     doubts: list[Outcome] = []
     wrong: list[Outcome] = []
@@ -68,4 +68,6 @@ def worst_mistakes(outcomes: Sequence[Outcome]) -> list[Kind]:
         ),
         ("Misses", "Labelled, but not reported; least noticed first.", misses),
     )
-    return [Kind(title, meaning, len(group), group[:_SHOWN]) for title, meaning, group in kinds if group]
+    return [
+        MistakeGroup(title, meaning, len(group), group[:_SHOWN]) for title, meaning, group in kinds if group
+    ]

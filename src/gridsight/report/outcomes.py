@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gridsight.core.arrays import Floats, Indices
+from gridsight.core.card import Card
 from gridsight.core.geometry import areas, intersections, pairwise_iou
 from gridsight.core.results import Detections, Prediction
 from gridsight.data import Sample
@@ -77,3 +78,7 @@ def _of_boxes(image: int, sample: Sample, answer: Detections, thresholds: Floats
     for at in np.flatnonzero(free & ~sample.ignored):
         best = answer.scores[same_class[:, at] & (overlaps[:, at] >= _OVERLAP)].max(initial=0)
         yield Outcome(image, int(sample.labels[at]), NOTHING, float(best), sample.boxes[at])
+
+
+def class_names(card: Card) -> dict[int, str]:
+    return dict(enumerate(card.names)) | {NOTHING: "(background)" if card.task == "detection" else "(none)"}

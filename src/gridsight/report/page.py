@@ -13,17 +13,18 @@ import msgspec
 from gridsight.core.card import Card
 from gridsight.core.text import printable
 from gridsight.core.threads import map_ahead
-from gridsight.data.writers.targets import refuse_other_files, results_file
 from gridsight.inference.evaluation import Answered
 from gridsight.metrics.scores import TITLES
 from gridsight.report import charts
 from gridsight.report.findings import Findings
 from gridsight.report.mistakes import worst_mistakes
-from gridsight.report.outcomes import NOTHING, Outcome
+from gridsight.report.outcomes import NOTHING, Outcome, class_names
 from gridsight.report.pictures import Mark, Picture, around
 from gridsight.report.story import Story
+from gridsight.writers.targets import refuse_other_files, results_file
 
 _SIGNATURES = ("<!doctype html>\n<!-- a gridsight report -->",)
+_WHAT = "a gridsight report"
 _MOST_CONFUSED, _MOST_CURVES, _MOST_ROWS = 20, 24, 2000
 _PROTOCOLS = {
     "top1": "the best class is the label",
@@ -40,7 +41,7 @@ _PROTOCOLS = {
 
 
 def refuse_to_replace(path: Path) -> None:
-    refuse_other_files(path, _SIGNATURES, "a gridsight report")
+    refuse_other_files(path, _SIGNATURES, _WHAT)
 
 
 def write_page(
@@ -75,13 +76,8 @@ def write_page(
         examples=story.examples if story else [],
         settings=dict(_flattened(_settings(card, story))),
     )
-    refuse_to_replace(path)
-    with results_file(path, _SIGNATURES) as file:
+    with results_file(path, _SIGNATURES, _WHAT) as file:
         file.write(page)
-
-
-def class_names(card: Card) -> dict[int, str]:
-    return dict(enumerate(card.names)) | {NOTHING: "(background)" if card.task == "detection" else "(none)"}
 
 
 def _most_confused(confusion: Counter[tuple[int, int]]) -> list[int]:

@@ -11,7 +11,7 @@ from gridsight.core.files import replacing
 from gridsight.core.text import spreadsheet_text
 from gridsight.inference.evaluation import Answered
 from gridsight.report.findings import Findings
-from gridsight.report.page import class_names
+from gridsight.report.outcomes import class_names
 from gridsight.report.story import Story
 
 

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import msgspec
 
 from gridsight.artifacts.published import seconds_spent_downloading
+from gridsight.core.files import first_new
 from gridsight.data import TrainingData, training_data
 from gridsight.training.recipes.choosing import FREE_ON_RESUMING, Wishes, read_wishes
 from gridsight.training.request import Job, Request
 from gridsight.training.storage import run_folder
-from gridsight.training.storage.records import Finished, Stopped, refuse_changes
+from gridsight.training.storage.records import Finished, RunState, refuse_changes
 from gridsight.training.storage.run_folder import Run
 from gridsight.training.team import Team
 
@@ -24,7 +25,7 @@ _CHECKING_SHARE = 0.25
 
 class _Place(NamedTuple):
     folder: Path
-    earlier: Stopped | Finished | None
+    earlier: RunState | Finished | None
 
 
 def conduct(request: Request, team: Team, started: float) -> Run:
@@ -71,7 +72,7 @@ def _occupy(request: Request, stack: ExitStack) -> _Place:
     if folder is None and request.resume:
         folder = run_folder.last_used(run_folder.default_folders(Path(request.data)))
     if folder is None:
-        folder = run_folder.first_new(run_folder.default_folders(Path(request.data)))
+        folder = first_new(run_folder.default_folders(Path(request.data)))
         stack.callback(run_folder.remove_if_empty, folder)
     stack.enter_context(run_folder.occupying(folder))
     earlier = run_folder.earlier_run(folder, resume=request.resume)

@@ -1,7 +1,8 @@
 """From a job to a finished run: its start or its checkpoint, the session, and the files that end it."""
 
 import logging
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,19 +13,19 @@ from gridsight.artifacts.hardware import Hardware, threads_within_quota
 from gridsight.artifacts.model_file import MODEL_FILE, read_model_file
 from gridsight.artifacts.published import seconds_spent_downloading
 from gridsight.artifacts.weights import load_graph
-from gridsight.core.progress import no_progress, progress_bar
+from gridsight.core.progress import Progress, no_progress, progress_bar
 from gridsight.inference.evaluation import Answered
-from gridsight.training import reporting, warming
+from gridsight.training.finishing import reporting, warming
+from gridsight.training.loop.session import Session
+from gridsight.training.loop.validation import Validator
 from gridsight.training.recipes.choosing import choose_recipe, resumed_recipe
 from gridsight.training.recipes.situation import Situation
 from gridsight.training.request import Job
-from gridsight.training.session import Session
-from gridsight.training.setup import make_card, make_graph, make_task
-from gridsight.training.start import choose_start, default_weights, model_for_scratch
-from gridsight.training.storage.records import Finished, Standing, Stopped
-from gridsight.training.storage.run_folder import Run, finish
+from gridsight.training.starting.building import make_card, make_graph, make_task
+from gridsight.training.starting.choosing import choose_start, default_weights, model_for_scratch
+from gridsight.training.storage.records import Finished, RunState, Standing
+from gridsight.training.storage.run_folder import BOARD_FOLDER, Run, finish
 from gridsight.training.team import Team
-from gridsight.training.validation import Validator
 
 log = logging.getLogger("gridsight")
 
@@ -39,40 +40,40 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
     )
     if job.stopped:
         recipe = resumed_recipe(job.stopped.recipe, job.stopped.card.task, job.wishes)
-        header, weights = replace(job.stopped, recipe=recipe), None
+        state, weights = replace(job.stopped, recipe=recipe), None
     else:
-        header, weights = _beginning(job, hardware, team)
-    task = make_task(job.data, header.card, header.recipe, request.seed)
+        state, weights = _beginning(job, hardware, team)
+    task = make_task(job.data, state.card, state.recipe, request.seed)
     with hardware.own_generators():
         hardware.seed(request.seed)
-        graph = make_graph(header.card, weights, header.recipe)
-    session = Session(job.data, header, task, graph, hardware, team, request.seed)
-    _announce(header, hardware, team)
+        graph = make_graph(state.card, weights, state.recipe)
+    session = Session(job.data, state, task, graph, hardware, team, request.seed)
+    _announce(state, hardware, team)
 
     end = started + seconds_spent_downloading() + allowed
     warms = team.leads and warming.is_worth_warming(hardware.device.type, allowed)
     trace = Trace(graph) if warms else None
-    reserve = _START_AND_EXIT_SECONDS + reporting.estimated_seconds(header.card, len(job.data.val))
+    reserve = _START_AND_EXIT_SECONDS + reporting.estimated_seconds(state.card, len(job.data.val))
     reserve += trace.estimated_seconds_to_finish if trace else 0
     with (
         threads_within_quota(),
-        progress_bar("Training") if team.leads else nullcontext(no_progress) as progress,
+        _showing(job, state.standing) if team.leads else nullcontext(no_progress) as progress,
     ):
         answered = session.run(job.folder, end, reserve, progress)
-    history, kept = header.standing.history, header.standing.kept
+    history, kept = state.standing.history, state.standing.kept
     assert kept is not None
     if team.leads:
         reporting.write_report(
-            job.folder, partial(_with_saved_model, answered, job, header, hardware), header, task
+            job.folder, partial(_with_saved_model, answered, job, state, hardware), state, task
         )
         record = Finished(
             identity=job.identity,
             sample_share=job.data.share,
-            recipe=header.recipe,
+            recipe=state.recipe,
             history=history,
-            losses=header.standing.losses,
+            losses=state.standing.losses,
             validation=kept,
-            diverged=header.standing.diverged,
+            diverged=state.standing.diverged,
         )
         finish(job.folder, record)
     if trace:
@@ -80,17 +81,28 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
     return Run(job.folder, kept)
 
 
-def _with_saved_model(answered: Answered | None, job: Job, header: Stopped, hardware: Hardware) -> Answered:
+@contextmanager
+def _showing(job: Job, standing: Standing) -> Iterator[Progress]:
+    with ExitStack() as stack:
+        progress = stack.enter_context(progress_bar("Training"))
+        if job.request.tensorboard:
+            from gridsight.training.finishing.board import logging_curves
+
+            progress = stack.enter_context(logging_curves(job.folder / BOARD_FOLDER, standing, progress))
+        yield progress
+
+
+def _with_saved_model(answered: Answered | None, job: Job, state: RunState, hardware: Hardware) -> Answered:
     """The saved card has the thresholds. Answers that an earlier process had are worked out again."""
     stored = read_model_file(job.folder / MODEL_FILE)
     if answered is None:
         validator = Validator(load_graph(stored), job.data, hardware, Team())
-        validator.use_only(header.standing.validation_images or len(job.data.val))
+        validator.use_only(state.standing.validation_images or len(job.data.val))
         answered = validator()
     return answered._replace(card=stored.card)
 
 
-def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[Stopped, Graph | None]:
+def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[RunState, Graph | None]:
     """A run at its first step, and its starting weights."""
     request, data, weights = job.request, job.data, job.request.weights
     if request.model is None and weights is None and job.wishes.base == "fast":
@@ -99,18 +111,20 @@ def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[Stopped, Graph
     start = choose_start(data.dataset.task, model, weights)
     open_ended = request.minutes is None and "epochs" not in job.wishes.flattened()
     on_cpu = hardware.device.type == "cpu"
-    situation = Situation(data, start.architecture, start.card, request.minutes, open_ended, on_cpu)
+    situation = Situation(
+        data, start.architecture, start.card, request.minutes, open_ended, on_cpu, hardware.can_compile
+    )
     # Machines may differ, and all ranks must train alike.
     recipe = team.from_leader(lambda: choose_recipe(job.wishes, situation))
     card = make_card(data, start, recipe, request.seed)
-    header = Stopped(
+    state = RunState(
         identity=job.identity, sample_share=data.share, recipe=recipe, card=card, standing=Standing()
     )
-    return header, start.weights
+    return state, start.weights
 
 
-def _announce(header: Stopped, hardware: Hardware, team: Team) -> None:
-    card, steps = header.card, header.standing.steps
+def _announce(state: RunState, hardware: Hardware, team: Team) -> None:
+    card, steps = state.card, state.standing.steps
     log.info(
         "%s %s from %s at a short side of %d pixels, on %s%s",
         "Resuming" if steps else "Training",
@@ -120,5 +134,5 @@ def _announce(header: Stopped, hardware: Hardware, team: Team) -> None:
         f"{team.size} devices: " * (team.size > 1),
         hardware,
     )
-    if header.recipe.learn_from_val:
+    if state.recipe.learn_from_val:
         log.warning("val is trained on too, so its scores will flatter")

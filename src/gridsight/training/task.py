@@ -10,20 +10,11 @@ from gridsight.artifacts.hardware import Hardware
 from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
 from gridsight.networks import Network
+from gridsight.training.feeding.order import Part
+from gridsight.training.feeding.tinting import Tints
 
 Batch = tuple[Tensor, ...]
 """(N, H, W, 3) uint8 pixels, then the task's own targets."""
-
-
-class Part(NamedTuple):
-    """One of the pieces in which a step's batch is spread over devices and passes."""
-
-    number: int = 0
-    of: int = 1
-
-    def places(self, batch_size: int) -> range:
-        """Its images' positions in the whole batch."""
-        return range(self.number, batch_size, self.of)
 
 
 class Phase(NamedTuple):
@@ -36,10 +27,15 @@ class Phase(NamedTuple):
     """The layers of `network` that learn, unless the recipe freezes them."""
     losses: Callable[[Tensor, Batch], dict[str, Tensor]]
     """Named scalars, which the loop adds up, for normalised (N, 3, H, W) images and their targets."""
+    resized: Callable[[Tensor, float], Tensor] = lambda images, _: images
+    """The images that `losses` is given when this fraction of the run is done."""
+    fewest_images: int = 1
+    """In one pass."""
 
 
 class Task(Protocol):
     card: Card
+    tints: Tints
     steps_per_epoch: int
     headline: str
     """The validation metric by which the best model is chosen."""

@@ -41,6 +41,12 @@ def test_tags_alone_are_classes(root):
     assert (dataset.task, labels_of(dataset)) == ("classification", {"a.jpg": "day", "b.jpg": "night"})
 
 
+def test_an_image_may_have_several_tags(root):
+    tags = "".join(f'<tag label="{name}"/>' for name in ("day", "rain", "day"))
+    file = write(root / "annotations.xml", f'<annotations><image name="a.jpg">{tags}</image></annotations>')
+    assert read_dataset(file).splits["all"].labels.tolist() == [0, 1]
+
+
 def test_video_tracks_are_refused(root):
     edit(write_cvat(root), "</annotations>", '<track label="cat"/></annotations>')
     with pytest.raises(GridsightError, match=r"annotations\.xml:12: holds video tracks"):

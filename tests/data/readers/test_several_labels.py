@@ -1,7 +1,7 @@
 import pytest
 
 from gridsight import GridsightError
-from gridsight.data import read_dataset, training_data
+from gridsight.data import read_dataset
 from tests.data.examples import problems_of, save_images, write
 
 
@@ -56,9 +56,8 @@ def test_an_empty_cell_among_lists_is_an_image_with_none_of_the_classes(tmp_path
 
 
 def test_a_row_per_label_is_not_taken_for_single_labels(tmp_path):
-    labels_in(tmp_path, "image,label\n" + "".join(f"{name}.jpg,cat\n{name}.jpg,dog\n" for name in "abc"))
     with pytest.raises(GridsightError, match="3 rows give an image a second class"):
-        training_data(tmp_path, seed=0)
+        labels_in(tmp_path, "image,label\n" + "".join(f"{name}.jpg,cat\n{name}.jpg,dog\n" for name in "abc"))
 
 
 def test_notes_on_the_images_do_not_silently_replace_class_folders(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torchvision import ops
 
-from gridsight.core.architecture import DetectorSettings
+from gridsight.core.detector import DetectorSettings
 from gridsight.networks.rfcn import boxes
 from gridsight.networks.rfcn.nms import suppress, take
 from gridsight.networks.rfcn.proposals import ProposalNetwork

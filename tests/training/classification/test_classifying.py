@@ -11,11 +11,12 @@ from PIL import Image
 import gridsight
 from gridsight.artifacts.locating import locate
 from gridsight.data import training_data
+from gridsight.training.feeding.order import Part
 from gridsight.training.recipes import fast
+from gridsight.training.recipes.choosing import choose_recipe, read_wishes
 from gridsight.training.recipes.situation import Situation
-from gridsight.training.setup import make_card, make_task
-from gridsight.training.start import Start
-from gridsight.training.task import Part
+from gridsight.training.starting.building import make_card, make_task
+from gridsight.training.starting.choosing import Start
 from tests.helpers import cli, write_colours
 
 pytestmark = pytest.mark.usefixtures("unwarmed")
@@ -59,7 +60,9 @@ def test_a_rare_class_is_shown_more_and_loses_no_score_for_being_rare(balance, t
     assert present[:, 1].mean().item() == pytest.approx(4 / 26 if balance else 1 / 19)
     # A network that cannot tell the images apart is at its best giving every class the same score.
     logits = torch.zeros(3, requires_grad=True)
-    (phase,) = task.phases(lambda images: logits.expand(len(present), 3))
+    network = torch.nn.Module()
+    network.forward = lambda images: logits.expand(len(present), 3)
+    (phase,) = task.phases(network)
     phase.losses(None, (present, shares))["class"].backward()
     assert (logits.grad.abs().max() < 1e-5) == balance
 
@@ -104,7 +107,21 @@ def test_the_plan_follows_the_budget(shared):
         fast.fast(Situation(data, "densenet121", start, minutes, minutes is None)) for minutes in (1, 5, None)
     )
     assert short.frozen_stages > long.frozen_stages
+    assert short.optimiser.backbone_share > long.optimiser.backbone_share
+    assert short.averaged_share < long.averaged_share
+    assert short.first_size_share < unlimited.first_size_share
     assert (long.schedule.stop, unlimited.schedule.stop) == (False, True)
+
+
+def test_a_gpu_compiles_only_for_a_long_run(shared):
+    data, start = training_data(shared / "flowers", seed=0), locate("densenet121").card
+
+    def compiles(minutes, can_compile=True, **settings):
+        situation = Situation(data, "densenet121", start, minutes, on_cpu=False, can_compile=can_compile)
+        return choose_recipe(read_wishes("fast", settings), situation).compile
+
+    assert [compiles(5), compiles(None, epochs=10), compiles(30, can_compile=False)] == [False] * 3
+    assert [compiles(30), compiles(None, epochs=1000), compiles(5, compile=True)] == [True] * 3
 
 
 def test_tiny_images_from_scratch_get_a_network_of_their_size(colours, tmp_path):

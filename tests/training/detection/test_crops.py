@@ -4,13 +4,10 @@ from PIL import Image
 
 from gridsight.core.resizing import WholeImage
 from gridsight.data import read_dataset
-from gridsight.training.augmentation import Varier
-from gridsight.training.colours import Colours
 from gridsight.training.detection.crops import Cropper
 from gridsight.training.detection.sizing import choose_resize
+from gridsight.training.feeding.order import Part
 from gridsight.training.recipes import fast
-from gridsight.training.recipes.settings import Augmentation
-from gridsight.training.task import Part
 
 
 def white_boxes(folder, size, boxes):
@@ -26,7 +23,7 @@ def white_boxes(folder, size, boxes):
 
 
 def crops_of(split, steps):
-    cropper = Cropper(split, WholeImage(384, 1152), fast.DETECTOR, Varier(Augmentation(), Colours(split)))
+    cropper = Cropper(split, WholeImage(384, 1152), fast.DETECTOR)
     return [crop for step in range(steps) for crop in cropper.draw(0, step, Part())]
 
 

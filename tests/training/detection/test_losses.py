@@ -6,7 +6,7 @@ from torch.nn import functional as F
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_iou
 
-from gridsight.core.architecture import DetectorSettings
+from gridsight.core.detector import DetectorSettings
 from gridsight.networks import build
 from gridsight.training.detection.proposal_loss import match_by_alignment, match_by_overlap, proposal_losses
 from gridsight.training.detection.region_loss import region_losses

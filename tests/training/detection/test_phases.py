@@ -4,12 +4,12 @@ from msgspec.structs import replace
 
 from gridsight.artifacts.hardware import Hardware
 from gridsight.data import training_data
+from gridsight.training.feeding.order import Part
+from gridsight.training.loop.stepper import Stepper
 from gridsight.training.recipes import papers
-from gridsight.training.setup import make_card, make_graph, make_task
-from gridsight.training.start import Start
-from gridsight.training.stepper import Stepper
+from gridsight.training.starting.building import make_card, make_graph, make_task
+from gridsight.training.starting.choosing import Start
 from gridsight.training.storage.records import Standing
-from gridsight.training.task import Part
 from gridsight.training.team import Team
 
 START = Start("rfcn_resnet18", None, None)

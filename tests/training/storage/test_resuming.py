@@ -14,7 +14,7 @@ import pytest
 import torch
 
 import gridsight
-from gridsight.training.stepper import Stepper
+from gridsight.training.loop.stepper import Stepper
 from gridsight.training.storage.keeper import Keeper
 from gridsight.training.storage.run_folder import earlier_run
 from tests.helpers import cli, write_colours
@@ -93,9 +93,9 @@ def test_a_resumed_run_ends_with_the_same_bytes(case, at_step, tmp_path, request
     at_step(11, throw(Killed))
     with pytest.raises(Killed):
         gridsight.train(data, out=tmp_path / "parts", resume=True, **options)
-    loader = gridsight.training.loop.map_ahead
+    loader = gridsight.training.loop.fitting.map_ahead
     monkeypatch.setattr(
-        "gridsight.training.loop.map_ahead", lambda *given, workers: loader(*given, workers=3)
+        "gridsight.training.loop.fitting.map_ahead", lambda *given, workers: loader(*given, workers=3)
     )
     parts = gridsight.train(data, out=tmp_path / "parts", resume=True, **options)
     assert visible_files(parts.folder) == visible_files(whole.folder)
@@ -193,7 +193,7 @@ def test_resume_finds_the_latest_run_or_says_that_there_is_none(
 @pytest.mark.parametrize("trouble", ["disk", "image", "memory"])
 def test_trouble_ends_in_a_message_with_the_model_intact(trouble, at_step, tmp_path, monkeypatch):
     data, options = write_colours(tmp_path / "data"), {**TINY, "out": tmp_path / "run"}
-    monkeypatch.setattr("gridsight.training.augmentation._CACHE_BYTES", 0)
+    monkeypatch.setattr("gridsight.training.feeding.store._CACHE_BYTES", 0)
 
     def half_written(path, content):
         path.write_text("half")

@@ -20,12 +20,23 @@ def find(survey: Survey) -> list[list[Path]]:
     files = survey.files(".json")
     # COCO's own download has captions and keypoints for the same images.
     instances = [file for file in files if file.name.lower().startswith("instances")]
-    return survey.label_sets(instances or files, recognise)
+    return survey.label_sets(
+        instances or files, recognise if survey.stands_alone else _recognise_among_others
+    )
 
 
 def recognise(path: Path) -> None:
     if not _SECTION.search(text.start_of(path)):
         raise BadLabel(path, "is not a COCO file, with lists of `images`, `annotations` and `categories`")
+
+
+def _recognise_among_others(path: Path) -> None:
+    """Categories alone are a note, such as Label Studio leaves beside its YOLO labels."""
+    recognise(path)
+    if path.stat().st_size <= text.START_BYTES and set(_SECTION.findall(text.start_of(path))) == {
+        b"categories"
+    }:
+        raise BadLabel(path, "has COCO's `categories`, but no `images`")
 
 
 def read(files: list[Path], builder: DatasetBuilder) -> Dataset:

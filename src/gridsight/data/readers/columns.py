@@ -109,6 +109,8 @@ def recognise_labels(path: Path) -> None:
     delimiter, line, titles = find_header(path)
     if _roles(titles).keys() >= {"score", "error"}:
         raise BadLabel(path, "holds predictions: name the file itself to use them as labels")
+    if {"top1", "best_threshold"} & set(titles):
+        raise BadLabel(path, "holds the scores of a run, not labels")
     for at, cell in _first_cells(path, delimiter, line, _flag_columns(path, delimiter, line, titles)):
         if not is_flag(cell) and cell.strip() != titles[at]:
             raise BadLabel(

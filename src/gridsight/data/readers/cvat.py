@@ -65,16 +65,14 @@ def _declare_classes(path: Path, builder: DatasetBuilder, tagged: bool) -> None:
 
 
 def _add_tag(image: Element, found: File, file: File, split: str, builder: DatasetBuilder) -> None:
-    match image.all("tag"):
-        case []:
-            builder.report(
-                Kind.UNLABELLED, file.path, f"{found.name} has no tag, and is left out", image.line, split
-            )
-        case [tag]:
-            label = builder.label(tag.attributes.get("label", ""))
-            builder[split].add_label(builder[split].add_image(found, file), label, tag.line)
-        case tags:
-            raise ValueError(f"{found.name} has {len(tags)} tags, but a classifier takes one class per image")
+    if not (tags := {tag.attributes.get("label", ""): tag.line for tag in image.all("tag")}):
+        message = f"{found.name} has no tag, and is left out"
+        builder.report(Kind.UNLABELLED, file.path, message, image.line, split)
+        return
+    labels = {builder.label(name): line for name, line in tags.items()}
+    owner = builder[split].add_image(found, file)
+    for label, line in labels.items():
+        builder[split].add_label(owner, label, line)
 
 
 def _add_shapes(image: Element, found: File, file: File, split: str, builder: DatasetBuilder) -> None:

@@ -2,10 +2,14 @@
 
 import csv
 import re
+from array import array
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
+from gridsight.core.text import from_spreadsheet_text
 from gridsight.data import names
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset
@@ -20,6 +24,7 @@ _END = "\0"
 """A last line that no file has. A quote that is never closed swallows it, along with the rows before."""
 _SEPARATORS = re.compile("[|;]")
 """Between the labels in one cell. Spaces and commas are too common within names."""
+_MOST_SLIPS = 0.02
 _POINT_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?\.\d{3}")
 
 
@@ -64,12 +69,16 @@ class _Table:
         classes = builder.declare([self.columns.titles[at] for at in self.columns.flags], path)
         self._flagged = dict(zip(self.columns.flags, classes, strict=True))
         self._blanks: list[tuple[str, File, str, int]] = []
+        self._image_hashes, self._row_hashes = array("q"), array("q")
         self._has_several_labels = self._has_decimal_comma = False
         self._doubtful_number: BadLabel | None = None
 
     def read(self) -> None:
         for line, cells in _rows(self.file.path, self.columns):
-            row = {role: cells[at] if at < len(cells) else "" for role, at in self.columns.at.items()}
+            row = {
+                role: from_spreadsheet_text(cells[at]) if at < len(cells) else ""
+                for role, at in self.columns.at.items()
+            }
             with self._builder.noting_faults(self.file, self._default_split, line):
                 split = self._split_of(row)
                 if not self._builder.survey.wants(split):
@@ -89,6 +98,17 @@ class _Table:
         if self._has_decimal_comma and self._doubtful_number:
             raise self._doubtful_number
         self._settle_blanks()
+        self._refuse_a_row_per_label()
+
+    def _refuse_a_row_per_label(self) -> None:
+        """A few images listed under two classes are slips, which `check` names."""
+        rows, images = (
+            np.count_nonzero(np.diff(np.sort(hashes))) for hashes in (self._row_hashes, self._image_hashes)
+        )
+        if (again := rows - images) > max(2, rows * _MOST_SLIPS):
+            advice = "join its classes in one cell with |, or keep one"
+            message = f"{again:,} rows give an image a second class: {advice}"
+            self._builder.report(Kind.MALFORMED, self.file.path, message)
 
     def _split_of(self, row: dict[str, str]) -> str:
         split = names.split_mentioned(row.get("split", "")) or self._default_split
@@ -121,8 +141,10 @@ class _Table:
 
     def _add_labels(self, labels: Iterable[int], image: File, split: str, line: int) -> None:
         owner = self._builder[split].add_image(image, self.file)
-        for label in dict.fromkeys(labels):
+        for label in (distinct := dict.fromkeys(labels)):
             self._builder[split].add_label(owner, label, line)
+        self._image_hashes.append(identity := hash((split, image)))
+        self._row_hashes.append(hash((identity, *distinct)))
 
     def _add_box(self, row: dict[str, str], image: File, split: str, line: int) -> None:
         if (split, image) not in self._images:

@@ -15,7 +15,7 @@ NOT_UTF8 = "is not UTF-8 text: save it with the UTF-8 encoding"
 _MAX_COORDINATE = 1e9
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
 _GROUPED = re.compile(r"-?\d{1,3}(?:([,.])\d{3}(?!\1)[,.]\d+|([\s'])\d{3}(?:[,.]\d+)?)")
-_START_BYTES = 2**16
+START_BYTES = 2**16
 
 
 @contextmanager
@@ -38,7 +38,7 @@ _TRUE, _FALSE = ("1", "1.0", "true", "yes"), ("", "0", "0.0", "false", "no", "un
 def start_of(path: Path) -> bytes:
     """Enough of a file to tell its format by. NULs are dropped so that UTF-16 is recognised as well."""
     with opened(path, max_bytes=2**63, binary=True) as file:
-        return file.read(_START_BYTES).replace(b"\0", b"")
+        return file.read(START_BYTES).replace(b"\0", b"")
 
 
 def lines(path: Path, max_bytes: int) -> Iterator[str]:

@@ -15,7 +15,15 @@ from gridsight.data.listing import image_stem
 from gridsight.data.paths import File
 from gridsight.data.problems import BadLabel, Kind
 from gridsight.data.readers import text
-from gridsight.data.readers.yolo_config import NO_NAMES, Config, places, read_config, resolve
+from gridsight.data.readers.yolo_config import (
+    NO_NAMES,
+    TRAIN_AND_VAL,
+    Config,
+    list_called,
+    places,
+    read_config,
+    resolve,
+)
 from gridsight.data.readers.yolo_rows import add_rows, looks_like_labels
 from gridsight.data.survey import Survey
 
@@ -49,7 +57,7 @@ def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
     config = configs[0]
     if not config.splits:  # Darknet's lists of images may lie beside the names without a `.data` file
         beside = (Path(name) for name in builder.survey.listing[config.path.parent].others)
-        lists = {names.split_called(name.stem): [name.name] for name in beside if name.suffix == ".txt"}
+        lists = {list_called(name.stem): [name.name] for name in beside if name.suffix == ".txt"}
         config = replace(config, splits={split: entry for split, entry in lists.items() if split})
     if config.splits:
         _Described(config, builder).read()
@@ -115,10 +123,20 @@ class _Described:
         """For a folder of labels whose images are all in one split: that split, and the images' folder."""
 
     def read(self) -> None:
-        for split, entries in self._config.splits.items():
+        splits = dict(self._config.splits)
+        is_mixed = "train" not in splits
+        if both := splits.pop(TRAIN_AND_VAL, None):
+            splits.setdefault("train", both)  # Last, so that `val` has taken its own by then.
+        held_out: set[File] = set()
+        for split, entries in splits.items():
             if not self._survey.wants(split):
                 continue
-            labelled = [self._add(split, *found) for entry in entries for found in self._images(split, entry)]
+            labelled = []
+            for image, folder in (found for entry in entries for found in self._images(split, entry)):
+                if is_mixed and split == "val":
+                    held_out.add(image)
+                if split != "train" or image not in held_out:
+                    labelled.append(self._add(split, image, folder))
             if labelled and not any(labelled):
                 kind = Kind.UNLABELLED if split == "test" else Kind.MALFORMED
                 message = f"no image of '{split}' has a label file, beside it or under labels/"

@@ -12,6 +12,7 @@ from gridsight.data.readers import text
 
 NO_NAMES = "has no `names`, so it does not describe a YOLO dataset"
 
+TRAIN_AND_VAL = "trainval"
 _NOTHING = ("", "~", "null", "None")
 
 
@@ -125,11 +126,16 @@ def _class_list(path: Path) -> list[str]:
     return classes
 
 
+def list_called(name: str) -> str | None:
+    """The split that a key or a list's file is for. `trainval` is kept apart, since it overlaps `val`."""
+    return TRAIN_AND_VAL if name.lower() == TRAIN_AND_VAL else names.split_called(name)
+
+
 def _splits(path: Path, settings: dict[str, Any]) -> dict[str, list[str]]:
     splits: dict[str, list[str]] = {}
     for key, value in settings.items():
         # In Darknet's files `eval` names a metric.
-        if key != "eval" and (split := names.split_called(key)) and value not in (*_NOTHING, []):
+        if key != "eval" and (split := list_called(key)) and value not in (*_NOTHING, []):
             splits.setdefault(split, []).extend(
                 _strings(path, key, [value] if isinstance(value, str) else value)
             )

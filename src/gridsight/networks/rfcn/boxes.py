@@ -1,6 +1,7 @@
 """Box arithmetic. A box is corners x1, y1, x2, y2 on the last axis, in float32 pixels; the rest broadcast."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -8,6 +9,11 @@ from torch import Tensor
 # An untrained network can ask for any size; this keeps exp() finite.
 _LARGEST_LOG_RATIO = math.log(1000 / 16)
 _TINY = 1e-6
+
+
+def constant(values: Sequence[object], device: torch.device) -> Tensor:
+    """Made directly on a GPU, it would make the host wait for all the work before it."""
+    return torch.tensor(values, device="cpu").to(device, non_blocking=True)
 
 
 def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:

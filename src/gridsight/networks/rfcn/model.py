@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gridsight.core.architecture import DetectorSettings
+from gridsight.core.detector import DetectorSettings
 from gridsight.networks.backbone import Backbone
 from gridsight.networks.layers import fresh_conv
 from gridsight.networks.rfcn import boxes
@@ -107,7 +107,15 @@ class RFCN(nn.Module):
         votes = pool_and_vote(
             maps.position_sensitive, regions, settings.bins, self.neck.region_stride, settings.coverage
         ).float()
-        return votes[..., :-4], votes[..., -4:] * votes.new_tensor(DELTA_SCALE)
+        return votes[..., :-4], votes[..., -4:] * boxes.constant(DELTA_SCALE, votes.device)
+
+    def pretrained_parts(self) -> list[nn.Module]:
+        """Those that published weights fill."""
+        return [self.backbone]
+
+    def hidden_parts(self) -> list[nn.Module]:
+        """Those that neither read pixels nor give the answer."""
+        return [self.backbone.stages[1:], self.neck, self.proposer.hidden]
 
     def _best_per_class(self, regions: Tensor, scores: Tensor) -> Detected:
         """NMS within each class, over (N, R, 4) class-agnostic boxes and their (N, R, classes) scores."""

@@ -8,7 +8,7 @@ layer `regions`.
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gridsight.core.architecture import DetectorSettings
+from gridsight.core.detector import DetectorSettings
 from gridsight.networks.backbone import Backbone
 from gridsight.networks.layers import ConvNorm, fresh_conv
 

@@ -7,7 +7,7 @@ average over the bins, folds into the same two sums. Only the weights depend on 
 import torch
 from torch import Tensor
 
-from gridsight.core.architecture import Coverage
+from gridsight.core.detector import Coverage
 
 _NARROWEST = 0.1
 """In cells: the width that an empty region is given, as in the authors' kernel."""

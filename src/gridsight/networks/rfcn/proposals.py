@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from gridsight.core.architecture import DetectorSettings
+from gridsight.core.detector import DetectorSettings
 from gridsight.networks.layers import fresh_conv
 from gridsight.networks.rfcn import boxes
 
@@ -49,5 +49,5 @@ class ProposalNetwork(nn.Module):
         """Every shape, centred on every cell."""
         ys, xs = (torch.arange(cells, device=maps.device) + 0.5 for cells in maps.shape[-2:])
         centres = torch.stack(torch.meshgrid(xs, ys, indexing="xy"), dim=-1).reshape(-1, 1, 2) * stride
-        sizes = torch.tensor(self.shapes, device=maps.device) * (stride / self.strides[0])
+        sizes = boxes.constant(self.shapes, maps.device) * (stride / self.strides[0])
         return boxes.from_centres(centres, sizes).reshape(-1, 4)

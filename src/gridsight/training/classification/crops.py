@@ -10,7 +10,7 @@ from PIL import Image
 from gridsight.core.card import Card
 from gridsight.core.images import Decoded
 from gridsight.core.resizing import Square
-from gridsight.training.augmentation import cut, log_uniform
+from gridsight.training.feeding.cutting import cut, log_uniform
 from gridsight.training.recipes.settings import ClassifierAugmentation
 
 _STRETCH = (3 / 4, 4 / 3)

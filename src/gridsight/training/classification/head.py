@@ -25,10 +25,16 @@ _ITERATIONS = 40
 
 
 def solve_head(
-    graph: Graph, split: Split, loss: Callable[[Tensor, Tensor], Tensor], hardware: Hardware, deadline: float
+    graph: Graph,
+    split: Split,
+    resized: Callable[[Tensor], Tensor],
+    loss: Callable[[Tensor, Tensor], Tensor],
+    hardware: Hardware,
+    deadline: float,
 ) -> None:
     """Fit `output` to as many of `split`'s images, in order, as there is time for before `deadline`.
 
+    They are `resized` as the first step's will be.
     `loss` takes (N, classes) logits and ones for the classes that each image has.
     """
     network = hardware.place(graph).eval().network
@@ -40,7 +46,7 @@ def solve_head(
     ):
         with torch.no_grad(), hardware.autocast():
             pixels = torch.from_numpy(np.stack(some)).to(hardware.device)
-            described.append(network.embed(graph.normalise(pixels)).float())
+            described.append(network.embed(resized(graph.normalise(pixels))).float())
     features = torch.cat(described)
     present = split.presence(split.labels, len(graph.card.classes))[: len(features)]
     mean, deviation = features.mean(0), features.var(0, correction=0).mean().sqrt().clamp(min=1e-3)

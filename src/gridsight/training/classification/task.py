@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gridsight.artifacts.graph import Graph
@@ -16,21 +16,25 @@ from gridsight.core.card import Card
 from gridsight.data import Split
 from gridsight.data.sampling import sample_of
 from gridsight.networks import Network
-from gridsight.training import order
-from gridsight.training.augmentation import ImageStore, Varier
 from gridsight.training.classification.balance import balanced_pool, class_shares
 from gridsight.training.classification.crops import SquareCropper
+from gridsight.training.classification.growing import shrunk
 from gridsight.training.classification.head import solve_head
+from gridsight.training.feeding import order
+from gridsight.training.feeding.cutting import mirror_at_random
+from gridsight.training.feeding.order import Part
+from gridsight.training.feeding.store import ImageStore
+from gridsight.training.feeding.tinting import Tints
 from gridsight.training.recipes.settings import ClassifierRecipe
-from gridsight.training.task import Batch, Part, Phase
+from gridsight.training.task import Batch, Phase
 
 
 class ClassificationTask:
-    def __init__(self, card: Card, split: Split, recipe: ClassifierRecipe, vary: Varier, seed: int) -> None:
-        self.card = card
+    def __init__(self, card: Card, split: Split, recipe: ClassifierRecipe, tints: Tints, seed: int) -> None:
+        self.card, self.tints = card, tints
         self.headline = "map" if card.multi_label else "balanced" if recipe.balance else "top1"
         self.steps_per_epoch = math.ceil(len(split) / recipe.batch_size)
-        self._split, self._recipe, self._vary, self._seed = split, recipe, vary, seed
+        self._split, self._recipe, self._seed = split, recipe, seed
         self._crop = SquareCropper(card, recipe.augmentation)
         self._images = ImageStore(self._crop.useful_short_side)
         self._pool = balanced_pool(split) if recipe.balance else np.arange(len(split))
@@ -38,11 +42,11 @@ class ClassificationTask:
 
     def batch(self, step: int, part: Part) -> Batch:
         """Pixels, (N, classes) ones for the classes that each image has, and the (classes,) shares."""
-        chosen, squares = [], []
+        chosen, squares, flips = [], [], self._recipe.augmentation.flip
         for drawn, random in order.draw(len(self._pool), self._recipe.batch_size, self._seed, step, part):
             chosen.append(index := int(self._pool[drawn]))
-            square, _ = self._vary(self._crop(self._images[self._split.paths[index]], random), random)
-            squares.append(np.asarray(square))
+            square = self._crop(self._images[self._split.paths[index]], random)
+            squares.append(np.asarray(mirror_at_random(square, random) if flips else square))
         images = self._split.subset(chosen)
         present = images.presence(images.labels, len(self.card.classes))
         return torch.from_numpy(np.stack(squares)), torch.from_numpy(present).float(), self._shares
@@ -56,17 +60,20 @@ class ClassificationTask:
             sample = sample_of(self._split, count, self._seed)
             sample = sample.subset(np.random.default_rng(self._seed).permutation(len(sample)))
             shares = self._shares_in(sample, np.arange(len(sample))).to(hardware.device)
-            solve_head(graph, sample, partial(self._loss, shares=shares), hardware, deadline)
+            loss = partial(self._loss, shares=shares)
+            solve_head(graph, sample, partial(self._resized, done=0), loss, hardware, deadline)
 
     def phases(self, network: Network) -> Sequence[Phase]:
-        return [
-            Phase(
-                0,
-                network,
-                [network],
-                lambda images, targets: {"class": self._loss(network(images), *targets)},
-            )
-        ]
+        def losses(images: Tensor, targets: Batch) -> dict[str, Tensor]:
+            return {"class": self._loss(network(images), *targets)}
+
+        # The last maps may be one pixel, which has no variance in one image.
+        normalises = any(isinstance(layer, nn.BatchNorm2d) for layer in network.modules())
+        fewest = 2 if normalises and self._recipe.frozen_norm == "none" else 1
+        return [Phase(0, network, [network], losses, self._resized, fewest)]
+
+    def _resized(self, images: Tensor, done: float) -> Tensor:
+        return shrunk(images, self._recipe.first_size_share, done)
 
     def _shares_in(self, split: Split, images: Indices) -> Tensor:
         """Even, unless the task balances. Several labels need none: each class's threshold is fitted."""

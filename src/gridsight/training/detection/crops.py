@@ -14,10 +14,11 @@ from gridsight.core.arrays import Floats
 from gridsight.core.geometry import areas
 from gridsight.core.resizing import PADDING_GREY, WholeImage
 from gridsight.data import Split
-from gridsight.training.augmentation import ImageStore, Varier, cut, log_uniform
-from gridsight.training.detection.targets import Scene
+from gridsight.training.detection.scenes import Scene
+from gridsight.training.feeding.cutting import cut, log_uniform, mirror_at_random
+from gridsight.training.feeding.order import Part
+from gridsight.training.feeding.store import ImageStore
 from gridsight.training.recipes.settings import DetectorRecipe
-from gridsight.training.task import Part
 
 _SIDES = np.array([192, 256, 384, 544, 768])
 """A step's crops all have one of these sides, in input pixels: the smallest that holds their objects."""
@@ -30,10 +31,10 @@ _ROOM = 1.15
 
 
 class Cropper:
-    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe, vary: Varier) -> None:
+    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
         self._pixels_per_step = recipe.batch_size * int(_SIDES[0]) ** 2
-        self._split, self._resize, self._zoom, self._vary = split, resize, recipe.augmentation.zoom, vary
-        self._images = ImageStore(resize.short_side * max(self._zoom))
+        self._split, self._resize, self._augmentation = split, resize, recipe.augmentation
+        self._images = ImageStore(resize.short_side * max(self._augmentation.zoom))
         self._owners = split.owners()
         # Square roots: sparse images and rare classes are favoured, but not until they are memorised.
         weights = ~split.ignored / np.sqrt(np.diff(split.offsets)[self._owners])
@@ -69,7 +70,7 @@ class Cropper:
         sample = self._split[index]
         decoded = self._images[sample.path]
         size = np.array(decoded.size)
-        scale = self._resize.scale(decoded.size) * log_uniform(random, self._zoom)
+        scale = self._resize.scale(decoded.size) * log_uniform(random, self._augmentation.zoom)
         shown = np.clip((size * scale).round(), 1, side).astype(int)
         extent = np.minimum(shown / scale, size)
         if focus is None:
@@ -79,11 +80,11 @@ class Cropper:
             start = focus[:2] + random.random(2) * (focus[2:] - extent - focus[:2])
             start = start.clip(0, size - extent)
         (x1, y1), (x2, y2) = start, start + extent
-        image, mirrored = self._vary(cut(decoded, (x1, y1, x2, y2), tuple(shown)), random)
+        image = cut(decoded, (x1, y1, x2, y2), tuple(shown))
 
         whole = (sample.boxes - np.tile(start, 2)) * np.tile(shown / extent, 2)
-        if mirrored:
-            whole[:, [0, 2]] = shown[0] - whole[:, [2, 0]]
+        if self._augmentation.flip:
+            image = mirror_at_random(image, random, whole)
         boxes = whole.clip(0, np.tile(shown, 2))
         visible = areas(boxes) / areas(whole)
         present = visible > 0

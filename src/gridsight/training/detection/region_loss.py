@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gridsight.networks.rfcn import RFCN
+from gridsight.networks.rfcn.boxes import constant
 from gridsight.networks.rfcn.model import DELTA_SCALE, SharedMaps
 from gridsight.training.detection.targets import Objects, box_loss, highest, sample
 from gridsight.training.recipes.settings import DetectorLoss
@@ -34,7 +35,7 @@ def region_losses(
     labels = objects.labels.gather(1, slots)[..., None]
     log_scores = logits.log_softmax(-1)
     surprise = -(certainty * log_scores.gather(2, labels + 1)[..., 0] + (1 - certainty) * log_scores[..., 0])
-    unit = deltas.new_tensor(DELTA_SCALE)
+    unit = constant(DELTA_SCALE, deltas.device)
     placement = box_loss(settings.box_loss, deltas, regions, objects.boxes_at(slots), unit=unit) * foreground
     if settings.mining:
         chosen = highest((surprise + placement).detach() * real, settings.examples)

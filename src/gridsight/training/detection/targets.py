@@ -1,25 +1,12 @@
 """A batch's objects as padded tensors, and what both stages' losses do with them."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gridsight.core.arrays import Flags, Floats, Indices, Pixels
-from gridsight.core.resizing import PADDING_GREY
 from gridsight.networks.rfcn import boxes
-
-
-class Scene(NamedTuple):
-    """What the network is shown of one image, and the objects in it."""
-
-    pixels: Pixels
-    boxes: Floats
-    labels: Indices
-    ignored: Flags
 
 
 class Objects(NamedTuple):
@@ -47,23 +34,6 @@ class Objects(NamedTuple):
     def boxes_at(self, slots: Tensor) -> Tensor:
         """(N, R) slots to their (N, R, 4) boxes."""
         return boxes.gather(self.boxes, slots)
-
-
-def stack_scenes(scenes: Sequence[Scene]) -> tuple[Tensor, Objects]:
-    """(N, H, W, 3) pixels, with smaller scenes padded below and to the right, and their objects."""
-    pixels = np.full(
-        (len(scenes), *np.max([scene.pixels.shape for scene in scenes], axis=0)), PADDING_GREY, np.uint8
-    )
-    slots = (len(scenes), max(1, *(len(scene.labels) for scene in scenes)))
-    corners, labels = np.zeros((*slots, 4), np.float32), np.zeros(slots, np.int64)
-    wanted, ignored = np.zeros(slots, bool), np.zeros(slots, bool)
-    for row, scene in enumerate(scenes):
-        height, width, _ = scene.pixels.shape
-        pixels[row, :height, :width] = scene.pixels
-        used = row, slice(len(scene.labels))
-        corners[used], labels[used] = scene.boxes, scene.labels
-        wanted[used], ignored[used] = ~scene.ignored, scene.ignored
-    return torch.from_numpy(pixels), Objects(*map(torch.from_numpy, (corners, labels, wanted, ignored)))
 
 
 def box_loss(

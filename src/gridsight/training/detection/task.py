@@ -9,24 +9,25 @@ from gridsight.core.card import Card
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
 from gridsight.networks import RFCN, Network
-from gridsight.training.augmentation import Varier
 from gridsight.training.detection import phases
 from gridsight.training.detection.crops import Cropper
-from gridsight.training.detection.targets import stack_scenes
+from gridsight.training.detection.scenes import stack_scenes
 from gridsight.training.detection.whole_images import WholeScenes
+from gridsight.training.feeding.order import Part
+from gridsight.training.feeding.tinting import Tints
 from gridsight.training.recipes.settings import DetectorRecipe
-from gridsight.training.task import Batch, Part, Phase
+from gridsight.training.task import Batch, Phase
 
 
 class DetectionTask:
     headline = "ap"
 
-    def __init__(self, card: Card, split: Split, recipe: DetectorRecipe, vary: Varier, seed: int) -> None:
+    def __init__(self, card: Card, split: Split, recipe: DetectorRecipe, tints: Tints, seed: int) -> None:
         assert isinstance(card.resize, WholeImage)
-        self.card = card
+        self.card, self.tints = card, tints
         self._recipe, self._seed = recipe, seed
         source = Cropper if recipe.augmentation.crop == "zoom" else WholeScenes
-        self._scenes = source(split, card.resize, recipe, vary)
+        self._scenes = source(split, card.resize, recipe)
         self.steps_per_epoch = self._scenes.steps_per_epoch
 
     def batch(self, step: int, part: Part) -> Batch:

@@ -7,17 +7,18 @@ from numpy.random import Generator
 
 from gridsight.core.resizing import WholeImage
 from gridsight.data import Split
-from gridsight.training import order
-from gridsight.training.augmentation import ImageStore, Varier, cut
-from gridsight.training.detection.targets import Scene
+from gridsight.training.detection.scenes import Scene
+from gridsight.training.feeding import order
+from gridsight.training.feeding.cutting import cut, mirror_at_random
+from gridsight.training.feeding.order import Part
+from gridsight.training.feeding.store import ImageStore
 from gridsight.training.recipes.settings import DetectorRecipe
-from gridsight.training.task import Part
 
 
 class WholeScenes:
-    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe, vary: Varier) -> None:
+    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
         self.steps_per_epoch = math.ceil(len(split) / recipe.batch_size)
-        self._split, self._batch_size, self._vary = split, recipe.batch_size, vary
+        self._split, self._batch_size, self._flips = split, recipe.batch_size, recipe.augmentation.flip
         self._resizes = [resize.at(scale) for scale in recipe.augmentation.scales] or [resize]
         self._images = ImageStore(max(one.short_side for one in self._resizes))
 
@@ -29,8 +30,8 @@ class WholeScenes:
         sample = self._split[index]
         decoded = self._images[sample.path]
         shown = self._resizes[random.integers(len(self._resizes))].input_size(decoded.size)
-        image, mirrored = self._vary(cut(decoded, (0, 0, *decoded.size), shown), random)
+        image = cut(decoded, (0, 0, *decoded.size), shown)
         boxes = sample.boxes * np.divide(shown * 2, decoded.size * 2)
-        if mirrored:
-            boxes[:, [0, 2]] = shown[0] - boxes[:, [2, 0]]
+        if self._flips:
+            image = mirror_at_random(image, random, boxes)
         return Scene(np.asarray(image), boxes.astype(np.float32), sample.labels, sample.ignored)

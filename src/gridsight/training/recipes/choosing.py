@@ -28,8 +28,8 @@ RECIPES: dict[str, Callable[[Situation], Recipe]] = {
 }
 
 
-FREE_ON_RESUMING = ("pass_size",)
-"""Running out of memory must not be the end of a run."""
+FREE_ON_RESUMING = ("pass_size", "compile")
+"""Running out of memory, or moving to a machine with no compiler, must not be the end of a run."""
 
 
 class Wishes(NamedTuple):

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from gridsight.core.architecture import DetectorSettings, paper_anchors
-from gridsight.core.names import small_network
+from gridsight.core.detector import DetectorSettings, paper_anchors
+from gridsight.core.model_names import small_network
 from gridsight.core.resizing import Square
 from gridsight.training.recipes.settings import (
     ClassifierAugmentation,

@@ -4,16 +4,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta
 
-from gridsight.core.architecture import (
-    MOST_REGIONS,
-    Compression,
-    Count,
-    DetectorSettings,
-    Fraction,
-    Positive,
-    Settings,
-)
+from gridsight.core.detector import MOST_REGIONS, DetectorSettings
 from gridsight.core.resizing import Fit, Side
+from gridsight.core.settings import Compression, Count, Fraction, Positive, Settings
 
 Weight = Annotated[float, Meta(ge=0)]
 BelowOne = Annotated[float, Meta(ge=0, lt=1)]
@@ -92,9 +85,13 @@ class _Recipe(Settings, frozen=True, kw_only=True):
     """Of pixels, from scratch. `mean` and `standardise` are measured on the training images."""
     validations: Count = 5
     """The most that are spread over the run."""
+    averaged_share: Fraction = 0.0
+    """The last fraction of the run, over whose steps the final weights are a mean."""
     keep: Literal["best", "last"] = "best"
     learn_from_val: bool = False
     """Whether the validation images are trained on too, as in a final run after tuning."""
+    compile: bool = False
+    """Whether the steps run under `torch.compile`, which takes minutes to begin."""
     optimiser: Optimiser
     schedule: Schedule
 
@@ -107,6 +104,8 @@ class ClassifierRecipe(_Recipe, frozen=True, kw_only=True):
     """Whether every class counts the same, however few images it has."""
     head_images: Annotated[int, Meta(ge=0)] = 0
     """On how many images, at most, the last layer is solved for before the first step."""
+    first_size_share: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    """The side of the first steps' images, as a share of `size`, to which it then grows."""
     label_smoothing: Fraction = 0.0
     dropout: BelowOne | None = None
     """By default, 0.5 in a VGG and none in a DenseNet."""

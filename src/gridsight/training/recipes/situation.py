@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from gridsight.core.architecture import DETECTOR_PREFIX
 from gridsight.core.card import Card
+from gridsight.core.detector import DETECTOR_PREFIX
 from gridsight.data import TrainingData
 from gridsight.training.recipes.settings import Recipe
 
@@ -18,6 +18,8 @@ class Situation:
     open_ended: bool = False
     """Whether the user gave neither minutes nor epochs."""
     on_cpu: bool = True
+    can_compile: bool = False
+    """Whether the device is a GPU for which `torch.compile` has what it needs."""
     asked: Recipe | None = None
     """The recipe with the user's changes, for defaults that follow another setting."""
 

@@ -11,8 +11,8 @@ from gridsight.artifacts.model_file import MODEL_FILE
 from gridsight.artifacts.weights import load_tensors, save_model, save_tensors
 from gridsight.core.errors import GridsightError
 from gridsight.inference.evaluation import Answered, calibrated
-from gridsight.training.stepper import Stepper
-from gridsight.training.storage.records import Stopped
+from gridsight.training.loop.stepper import Stepper
+from gridsight.training.storage.records import RunState
 from gridsight.training.storage.run_folder import CHECKPOINT_FILE, CHECKPOINT_KEY
 from gridsight.training.team import Team
 
@@ -22,12 +22,12 @@ _WORK_PER_CHECKPOINT = 50
 
 
 class Keeper:
-    def __init__(self, folder: Path, header: Stopped, stepper: Stepper, team: Team, end: float) -> None:
+    def __init__(self, folder: Path, state: RunState, stepper: Stepper, team: Team, end: float) -> None:
         """`end` is when the whole command must be over, on `time.monotonic`'s clock."""
-        self.standing = header.standing
+        self.standing = state.standing
         self.answered: Answered | None = None
         """The kept model's, unless it was validated before the run was resumed."""
-        self.folder, self._header, self._stepper, self._team, self._end = folder, header, stepper, team, end
+        self.folder, self._state, self._stepper, self._team, self._end = folder, state, stepper, team, end
         self._written_at, self._writing_seconds = time.monotonic(), 0.0
 
     def restore(self) -> None:
@@ -64,7 +64,7 @@ class Keeper:
         started = time.monotonic()
         self.standing.seconds_left = self._end - started if math.isfinite(self._end) else None
         state = self._stepper.state(with_optimiser=self.standing.done < 1)
-        header = {CHECKPOINT_KEY: msgspec.json.encode(self._header).decode()}
+        header = {CHECKPOINT_KEY: msgspec.json.encode(self._state).decode()}
         save_tensors(state, header, self.folder / CHECKPOINT_FILE)
         self._written_at = time.monotonic()
         self._writing_seconds = self._written_at - started

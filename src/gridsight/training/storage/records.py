@@ -46,8 +46,8 @@ class _Record(msgspec.Struct, kw_only=True):
     """In full. A run resumes with this, whatever has since become of the built-in recipes."""
 
 
-class Stopped(_Record, kw_only=True):
-    """The header of a checkpoint."""
+class RunState(_Record, kw_only=True):
+    """Of a run that has not finished. A checkpoint has it as its header."""
 
     card: Card
     standing: Standing

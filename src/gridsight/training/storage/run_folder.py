@@ -2,9 +2,7 @@
 
 import contextlib
 import html
-import itertools
 import os
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,14 +12,15 @@ import msgspec
 from gridsight.artifacts.model_file import MODEL_FILE, StoredModel, safetensors_metadata
 from gridsight.core.card import decode_versioned
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import remove_scratch, replacing
+from gridsight.core.files import create_folder, numbered_folders, remove_scratch, replacing
 from gridsight.inference.evaluation import Evaluation
-from gridsight.training.storage.records import Finished, Stopped
+from gridsight.training.storage.records import Finished, RunState
 
 RECORD_FILE = "run.json"
 REPORT_FILE = "report.html"
 CHECKPOINT_FILE = "checkpoint.safetensors"
 CHECKPOINT_KEY = "gridsight.checkpoint"
+BOARD_FOLDER = "tensorboard"
 _LOCK_FILE = ".lock"
 _CONTENTS = {
     MODEL_FILE: "a model",
@@ -59,19 +58,6 @@ def default_folders(data: Path) -> Iterator[Path]:
     return numbered_folders(dataset.name, dataset.parent if Path.cwd().is_relative_to(dataset) else Path())
 
 
-def numbered_folders(name: str, parent: Path) -> Iterator[Path]:
-    return (parent / "runs" / (name if number == 1 else f"{name}-{number}") for number in itertools.count(1))
-
-
-def first_new(folders: Iterator[Path]) -> Path:
-    """Make the first of `folders` that no other run has taken."""
-    while True:
-        create_folder((folder := next(folders)).parent)
-        with contextlib.suppress(FileExistsError):
-            folder.mkdir()
-            return folder
-
-
 def last_used(folders: Iterator[Path]) -> Path | None:
     """Of `folders`, the one that was written to last."""
     first = next(folders)
@@ -80,15 +66,6 @@ def last_used(folders: Iterator[Path]) -> Path | None:
     return max(
         (path for path in ours if path.name.startswith(first.name)), key=os.path.getmtime, default=None
     )
-
-
-def create_folder(folder: Path) -> None:
-    """Find out now, not after training, that the folder cannot be written."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise GridsightError(f"{folder}: cannot be written ({error.strerror})") from error
 
 
 @contextlib.contextmanager
@@ -136,13 +113,13 @@ def _finished_run(folder: Path) -> Finished | None:
     )
 
 
-def earlier_run(folder: Path, *, resume: bool) -> Stopped | Finished | None:
+def earlier_run(folder: Path, *, resume: bool) -> RunState | Finished | None:
     """What there is to resume in `folder`. Anything else that a run would overwrite is refused."""
     if resume and (record := _finished_run(folder)):
         return record
     if resume and (checkpoint := folder / CHECKPOINT_FILE).is_file():
         header = safetensors_metadata(checkpoint).get(CHECKPOINT_KEY, "")
-        return decode_versioned(header, Stopped, checkpoint, "record of the run")
+        return decode_versioned(header, RunState, checkpoint, "record of the run")
     for name, content in _CONTENTS.items():
         if any(folder.glob(name)):
             first = "add --resume to go on with it, or " if (folder / CHECKPOINT_FILE).exists() else ""

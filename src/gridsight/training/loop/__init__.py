@@ -1,0 +1,1 @@
+"""The one loop: steps, updates, validations, and how far along they are."""

@@ -1,0 +1,85 @@
+"""Detections as a COCO results file, under the ids of the dataset that will score them."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, repeat, takewhile
+from pathlib import Path
+
+from gridsight.core.errors import GridsightError
+from gridsight.core.results import Detections
+from gridsight.data import names
+from gridsight.data.readers.coco import recognise
+from gridsight.data.readers.coco_file import Document, Id, Image, read_document
+from gridsight.writers.targets import Write, boxes_only, image_of, results_file
+
+log = logging.getLogger("gridsight")
+
+
+@contextmanager
+def coco_writer(path: Path, images: Sequence[Path], ids_from: Path) -> Iterator[Write]:
+    """`ids_from` is the COCO file that lists `images`. Its categories are matched by name."""
+    document = _read_ids(ids_from)
+    image_ids = _image_ids(images, document.images, ids_from)
+    category_ids = {names.tidy(str(category.name)): category.id for category in document.categories}
+    unknown: Counter[str] = Counter()
+    separators = chain([""], repeat(",\n"))
+
+    with results_file(path, ('[{"image_id"', "[]")) as file:
+
+        def write(result: Detections) -> None:
+            rows = zip(result.labels.tolist(), result.scores.tolist(), result.boxes.tolist(), strict=True)
+            for label, score, (left, top, right, bottom) in rows:
+                if label not in category_ids:
+                    unknown[label] += 1
+                    continue
+                record = {
+                    "image_id": image_ids[image_of(result)],
+                    "category_id": category_ids[label],
+                    "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],
+                    "score": round(score, 6),
+                }
+                file.write(next(separators) + json.dumps(record))
+
+        file.write("[")
+        yield boxes_only(path, write)
+        file.write("]\n")
+    for label, count in unknown.items():
+        log.warning(
+            "%s: has no category %r, so %d detections are left out of %s", ids_from, label, count, path
+        )
+
+
+def _read_ids(ids_from: Path) -> Document:
+    if ids_from.is_dir():
+        raise GridsightError(f"{ids_from}: is a folder: name the COCO file whose ids the results should use")
+    recognise(ids_from)
+    return read_document(ids_from)
+
+
+def _image_ids(images: Sequence[Path], listed: list[Image], ids_from: Path) -> dict[Path, Id]:
+    """Each image takes the id of the one entry whose `file_name` shares the longest ending with its path."""
+    by_ending: dict[tuple[str, ...], list[Image]] = {}
+    for entry in listed:
+        for ending in _endings(names.path_parts(entry.name)):
+            by_ending.setdefault(ending, []).append(entry)
+    owners: dict[Id, Path] = {}
+    for image in images:
+        endings = list(takewhile(by_ending.__contains__, _endings(image.absolute().parts)))
+        if not endings:
+            raise GridsightError(f"{ids_from}: does not list {image}, so it has no id")
+        entries = by_ending[endings[-1]]
+        entries = [entry for entry in entries if len(names.path_parts(entry.name)) == len(endings)] or entries
+        if len(entries) > 1:
+            raise GridsightError(f"{ids_from}: {image} could be {entries[0].name!r} or {entries[1].name!r}")
+        if (other := owners.setdefault(entries[0].id, image)) != image:
+            raise GridsightError(f"{ids_from}: {entries[0].name!r} could be {other} or {image}")
+    return {image: id for id, image in owners.items()}
+
+
+def _endings(parts: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """The last part of a path, then the last two, and so on."""
+    tidied = tuple(map(names.tidy, parts))
+    return (tidied[start:] for start in reversed(range(len(tidied))))

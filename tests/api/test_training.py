@@ -33,6 +33,13 @@ def test_a_classifier_takes_its_classes_from_the_data_and_holds_out_a_fifth(clas
     assert classifier.metrics["top1"] == 1
 
 
+def test_scoring_the_training_images_says_so(classifier, colours, tmp_path, caplog):
+    gridsight.evaluate(classifier.folder, colours, engine="torch", report=tmp_path / "scores.html")
+    assert "they flatter it. On those held out: top1 1.000" in caplog.text
+    assert "they flatter it" in (tmp_path / "scores.html").read_text("utf-8")
+    assert "they flatter it" not in classifier.report_path.read_text("utf-8")
+
+
 def test_the_detector_learns_and_eval_repeats_its_score(detector, scenes):
     assert detector.metrics["ap50"] > 0.8
     assert gridsight.evaluate(detector.folder, scenes).metrics == pytest.approx(detector.metrics, abs=0.03)

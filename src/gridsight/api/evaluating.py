@@ -1,6 +1,7 @@
 """`evaluate`: a model's scores on a dataset."""
 
 import itertools
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,8 +12,10 @@ from gridsight.core.choices import EngineName, Precision, ViewsName
 from gridsight.core.progress import progress_bar
 from gridsight.data import scoring_data
 from gridsight.downloads import locate_dataset
-from gridsight.inference.evaluation import Answered, Evaluation, answers_for, score
+from gridsight.inference.evaluation import Answered, Evaluation, answers_for, score, was_trained_on
 from gridsight.inference.model import Model
+
+log = logging.getLogger("gridsight")
 
 
 def evaluate(
@@ -45,6 +48,13 @@ def evaluate(
         for one in (model, *ensemble)
     )
     fused = first.fused_with(others)
+    if was_trained_on(fused.card, chosen.dataset, chosen.name):
+        held_out = ", ".join(
+            f"{name} {value:.3f}" for name, value in fused.card.provenance.validation.items()
+        )
+        log.warning(
+            "The model learned from these images, so they flatter it. On those held out: %s", held_out
+        )
     with progress_bar("Scoring") as progress:
         answers = answers_for(fused, chosen.split, views, scales, progress)
         if report is None:

@@ -99,6 +99,11 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
     return Evaluation(card.task, name, len(split), scores.overall, per_class)
 
 
+def was_trained_on(card: Card, dataset: Dataset, split: str) -> bool:
+    """As far as names can tell."""
+    return split in ("train", "all") and card.provenance.dataset == dataset.name
+
+
 def in_models_classes(card: Card, dataset: Dataset, split: Split) -> Split:
     return dataclasses.replace(split, labels=match_classes(card, dataset, split)[split.labels])
 

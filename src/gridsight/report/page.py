@@ -13,7 +13,7 @@ import msgspec
 from gridsight.core.card import Card
 from gridsight.core.text import printable
 from gridsight.core.threads import map_ahead
-from gridsight.inference.evaluation import Answered
+from gridsight.inference.evaluation import Answered, was_trained_on
 from gridsight.metrics.scores import TITLES
 from gridsight.report import charts
 from gridsight.report.findings import Findings
@@ -68,6 +68,7 @@ def write_page(
         class_count=len(classes),
         classes=classes[:_MOST_ROWS],
         names=names,
+        was_trained_on=was_trained_on(card, answered.dataset, answered.evaluation.split),
         confusion=findings.confusion,
         confused=_most_confused(findings.confusion) + [NOTHING] * bool(card.thresholds),
         curves=_curves([label for label, *_ in classes[:_MOST_CURVES]], card, findings),
@@ -126,6 +127,7 @@ def _settings(card: Card, story: Story | None) -> dict[str, Any]:
         for key, value in msgspec.to_builtins(card).items()
         if key not in ("classes", "thresholds", "format") and not (story and key == "detector")
     }
+    model["provenance"].pop("validation", None)  # They are scores, which the page has above.
     return {"model": model, **(msgspec.to_builtins(story.recipe) if story else {})}
 
 

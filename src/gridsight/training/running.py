@@ -14,6 +14,7 @@ from gridsight.artifacts.model_file import MODEL_FILE, read_model_file
 from gridsight.artifacts.published import seconds_spent_downloading
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.progress import Progress, no_progress, progress_bar
+from gridsight.core.resizing import Square
 from gridsight.inference.evaluation import Answered
 from gridsight.training.finishing import reporting, warming
 from gridsight.training.loop.session import Session
@@ -124,13 +125,13 @@ def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[RunState, Grap
 
 
 def _announce(state: RunState, hardware: Hardware, team: Team) -> None:
-    card, steps = state.card, state.standing.steps
+    card, resize, steps = state.card, state.card.resize, state.standing.steps
     log.info(
-        "%s %s from %s at a short side of %d pixels, on %s%s",
+        "%s %s from %s at %s pixels, on %s%s",
         "Resuming" if steps else "Training",
         card.architecture,
         f"step {steps}" if steps else card.provenance.weights or "scratch",
-        card.resize.short_side,
+        resize.size if isinstance(resize, Square) else f"a short side of {resize.short_side}",
         f"{team.size} devices: " * (team.size > 1),
         hardware,
     )

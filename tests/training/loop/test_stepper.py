@@ -74,6 +74,20 @@ def test_a_compiled_step_is_one_graph_and_learns_the_same(colours, monkeypatch):
     torch.testing.assert_close(compiled, plain, rtol=1e-3, atol=0)
 
 
+def test_a_stage_waits_for_its_unfreezing(colours):
+    recipe = replace(CLASSIFIER, frozen_stages=2, unfreezing=0.3)
+    stepper = stepper_for(colours, "resnet_8_1", recipe, Hardware.choose("cpu"))
+
+    def changed_by(done):
+        stages = stepper.graph.network.backbone.stages
+        before = [next(stage.parameters()).clone() for stage in stages]
+        stepper.step(stepper.batches(0), Standing(done=done))
+        return [not next(stage.parameters()).equal(old) for stage, old in zip(stages, before, strict=True)]
+
+    assert changed_by(0.29) == [False, False, False, True]
+    assert changed_by(0.3) == [False, False, True, True]
+
+
 def test_the_final_weights_are_the_mean_of_the_last_steps_also_after_resuming(colours):
     recipe, hardware = replace(CLASSIFIER, averaged_share=0.5), Hardware.choose("cpu")
     stepper = stepper_for(colours, "resnet_8_1", recipe, hardware)

@@ -24,7 +24,10 @@ pytestmark = pytest.mark.usefixtures("unwarmed")
 TINY = {"model": "densenet_bc_10_4", "device": "cpu", "epochs": 6}
 SMALL_DETECTOR = {"size": 64, "epochs": 2, "device": "cpu"}
 CASES = {
-    "adamw": ("colours", TINY),
+    "unfreezing and averaging": (
+        "colours",
+        {**TINY, "settings": {"frozen_stages": 1, "unfreezing": 0.3, "averaged_share": 0.7}},
+    ),
     "dropout and plateaus": (
         "colours",
         {

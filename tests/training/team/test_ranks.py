@@ -37,11 +37,14 @@ def test_ranks_and_passes_give_the_gradients_of_the_joined_batch(tmp_path):
         settings = {
             "batch_size": 9,
             "frozen_norm": "statistics",
+            "frozen_stages": 1,
+            "unfreezing": 0.4,
+            "keep": "last",
             "optimiser": PLAIN_SGD,
             "schedule.warmup": 0,
             **more,
         }
-        options = {"model": "densenet_bc_10_4", "epochs": 1, "device": "cpu", "precision": "float32"}
+        options = {"model": "densenet_bc_10_4", "epochs": 2, "device": "cpu", "precision": "float32"}
         return gridsight.train(data, settings=settings, devices=devices, out=tmp_path / name, **options)
 
     whole = trained("whole")

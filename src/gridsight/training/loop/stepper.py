@@ -35,6 +35,7 @@ class _Objective(nn.Module):
 
 class Stepper:
     _updater: Updater
+    _held: bool
     _resting: bool
     """Whether the layers that learn have yet to be put in training mode."""
 
@@ -75,6 +76,8 @@ class Stepper:
         starts = [phase.start for phase in self.phases]
         if (position := sum(standing.done >= start for start in starts[1:])) != self._position:
             self._enter(position)
+        if (held := standing.done < self.recipe.unfreezing) != self._held:
+            self._choose_objective(held=held)
         if self._resting:
             self._networks.eval()
             self._updater.enter_training_mode()
@@ -124,7 +127,13 @@ class Stepper:
         self._position, self._resting = position, True
         self._networks.requires_grad_(False)
         self._updater = Updater(self.phases[position], self.recipe)
-        objective = _Objective(self.phases[position])
+        self._choose_objective(held=self.recipe.unfreezing > 0)
+
+    def _choose_objective(self, *, held: bool) -> None:
+        """Anew whenever other weights learn, since the ranks agree on those when it is made."""
+        self._held = held
+        self._updater.hold_back(held)
+        objective = _Objective(self.phases[self._position])
         if self.recipe.compile:
             # A CUDA graph reuses its outputs' memory, which a second pass or a rank's sum would still need.
             objective.compile(mode="reduce-overhead" if self.parts[0].of == 1 else "default")

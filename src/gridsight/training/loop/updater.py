@@ -31,6 +31,8 @@ class Updater:
         nn.ModuleList([*stages, *(norms if recipe.frozen_norm == "all" else ())]).requires_grad_(False)
 
         self._trained = [weights for weights in network.parameters() if weights.requires_grad]
+        late = network.backbone.stages[recipe.frozen_stages : recipe.frozen_stages + 1]
+        self._late = [weights for weights in late.parameters() if weights.requires_grad]
         self._matrices: dict[Tensor, Tensor] = {}
         in_backbone = set(nn.ModuleList(network.pretrained_parts()).parameters())
         orthogonalised = _muon_weights(network) if settings.name == "muon" else set()
@@ -59,6 +61,11 @@ class Updater:
         """For the layers that learn. The caller has put all others in evaluation mode."""
         nn.ModuleList(self._phase.trained).train()
         nn.ModuleList(self._evaluated).eval()
+
+    def hold_back(self, held: bool) -> None:
+        """Whether the first stage that is not frozen for good is frozen for now."""
+        for weights in self._late:
+            weights.requires_grad_(not held)
 
     def descend(self, share: float) -> None:
         """Step against the gathered gradients, at this `share` of the peak rate, and clear them."""

@@ -59,7 +59,7 @@ def for_backbone(recipe: ClassifierRecipe, backbone: str) -> ClassifierRecipe:
 def _fine_tuning(situation: Situation, start: Card) -> ClassifierRecipe:
     recipe, data = for_backbone(CLASSIFIER, situation.backbone), situation.data
     if situation.minutes and situation.on_cpu and _expected_epochs(situation) < recipe.epochs:
-        recipe = replace(recipe, frozen_stages=recipe.frozen_stages + 1)
+        recipe = replace(recipe, frozen_stages=recipe.frozen_stages + 1, unfreezing=0.3)
     if start.task == "classification" and start.knows(data.dataset.classes):
         recipe = replace(recipe, head_images=0)  # The trained head carries over.
     return recipe
@@ -86,7 +86,7 @@ def _stopping_by_itself(recipe: ClassifierRecipe, situation: Situation) -> Class
 def _for_its_length(recipe: ClassifierRecipe, situation: Situation) -> ClassifierRecipe:
     """A short run must move its weights quickly, and a long one must not forget what they knew."""
     epochs = _expected_epochs(situation)
-    haste = min(max(math.sqrt(recipe.epochs / epochs), 0.6), 1.5)
+    haste = min(max(recipe.epochs / epochs, 0.6), 2)
     return replace(
         recipe,
         optimiser=replace(recipe.optimiser, backbone_share=round(haste * recipe.optimiser.backbone_share, 3)),

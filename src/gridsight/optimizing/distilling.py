@@ -38,8 +38,9 @@ class Imitation:
         self.steps_per_epoch = crops.steps_per_epoch
         self.headline = "map" if self.card.multi_label else "top1"
 
-    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> bool:
         """The student starts with the teacher's head."""
+        return True
 
     def phases(self, network: Network) -> Sequence[Phase]:
         teacher = self._teacher

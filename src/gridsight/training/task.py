@@ -46,8 +46,11 @@ class Task(Protocol):
     def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
         """Each image of `batch` with its (N,) classes and, if it has any, their (N, 4) boxes."""
 
-    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
-        """Set, before the first step, what needs no gradient steps. `deadline` is on the monotonic clock."""
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> bool:
+        """Set, before the first step, what needs no gradient steps. `deadline` is on the monotonic clock.
+
+        Returns False if that showed the starting features to be of little use for these images.
+        """
 
     def phases(self, network: Network) -> Sequence[Phase]:
         """How `network` is trained. It is worth validating only during the last."""

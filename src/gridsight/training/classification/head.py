@@ -31,11 +31,12 @@ def solve_head(
     loss: Callable[[Tensor, Tensor], Tensor],
     hardware: Hardware,
     deadline: float,
-) -> None:
+) -> float:
     """Fit `output` to as many of `split`'s images, in order, as there is time for before `deadline`.
 
     They are `resized` as the first step's will be.
     `loss` takes (N, classes) logits and ones for the classes that each image has.
+    Returns the share of the loss that such a layer removes on images that it has not seen.
     """
     network = hardware.place(graph).eval().network
     assert isinstance(network, Classifier)
@@ -50,10 +51,20 @@ def solve_head(
     features = torch.cat(described)
     present = split.presence(split.labels, len(graph.card.classes))[: len(features)]
     mean, deviation = features.mean(0), features.var(0, correction=0).mean().sqrt().clamp(min=1e-3)
-    weight, bias = _solve((features - mean) / deviation, features.new_tensor(present), loss)
+    features, targets = (features - mean) / deviation, features.new_tensor(present)
+    weight, bias = _solve(features, targets, loss)
     with torch.no_grad():
         network.output.weight.copy_(weight / deviation)
         network.output.bias.copy_(bias - weight @ mean / deviation)
+    return _explained(features, targets, loss)
+
+
+def _explained(features: Tensor, present: Tensor, loss: Callable[[Tensor, Tensor], Tensor]) -> float:
+    if not (unseen := len(features) // 4):
+        return 0
+    weight, bias = _solve(features[unseen:], present[unseen:], loss)
+    seeing = loss(features[:unseen] @ weight.T + bias, present[:unseen])
+    return 1 - float(seeing / loss(bias.expand(unseen, -1), present[:unseen]))
 
 
 def _solve(

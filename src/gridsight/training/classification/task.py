@@ -28,6 +28,8 @@ from gridsight.training.feeding.tinting import Tints
 from gridsight.training.recipes.settings import ClassifierRecipe
 from gridsight.training.task import Batch, Phase
 
+_EXPLAINED_BY_USEFUL_FEATURES = 1 / 3
+
 
 class ClassificationTask:
     def __init__(self, card: Card, split: Split, recipe: ClassifierRecipe, tints: Tints, seed: int) -> None:
@@ -55,13 +57,14 @@ class ClassificationTask:
         for pixels, present in zip(batch[0].numpy(), batch[1].numpy(), strict=True):
             yield pixels, np.flatnonzero(present), self._split.boxes
 
-    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
-        if count := self._recipe.head_images:
-            sample = sample_of(self._split, count, self._seed)
-            sample = sample.subset(np.random.default_rng(self._seed).permutation(len(sample)))
-            shares = self._shares_in(sample, np.arange(len(sample))).to(hardware.device)
-            loss = partial(self._loss, shares=shares)
-            solve_head(graph, sample, partial(self._resized, done=0), loss, hardware, deadline)
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> bool:
+        if not (count := self._recipe.head_images):
+            return True
+        sample = sample_of(self._split, count, self._seed)
+        sample = sample.subset(np.random.default_rng(self._seed).permutation(len(sample)))
+        loss = partial(self._loss, shares=self._shares_in(sample, np.arange(len(sample))).to(hardware.device))
+        explained = solve_head(graph, sample, partial(self._resized, done=0), loss, hardware, deadline)
+        return explained >= _EXPLAINED_BY_USEFUL_FEATURES
 
     def phases(self, network: Network) -> Sequence[Phase]:
         def losses(images: Tensor, targets: Batch) -> dict[str, Tensor]:

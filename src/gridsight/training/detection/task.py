@@ -39,8 +39,9 @@ class DetectionTask:
         for pixels, boxes, labels, wanted, _ in zip(*(tensor.numpy() for tensor in batch), strict=True):
             yield pixels, labels[wanted], boxes[wanted]
 
-    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> bool:
         """Every new layer of a detector is learned by steps."""
+        return True
 
     def phases(self, network: Network) -> Sequence[Phase]:
         assert isinstance(network, RFCN)

@@ -5,6 +5,8 @@ import math
 import time
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.model_file import MODEL_FILE
@@ -62,9 +64,8 @@ class Session:
             keeping_freed_memory(),
             hardware.explaining_memory(lambda: self._saving_memory(folder)),
         ):
-            if team.leads and not standing.steps:  # The other ranks are given the leader's weights.
-                now = time.monotonic()
-                self._task.prepare(self._graph, hardware, now + _PREPARING_SHARE * (end - reserve - now))
+            if not standing.steps:
+                self._prepare(end - reserve)
             stepper = Stepper(self._graph, self._task, self._recipe, hardware, team, self._seed)
             validator = Validator(self._graph, self._data, hardware, team)
             keeper = Keeper(folder, state, stepper, team, end)
@@ -89,6 +90,13 @@ class Session:
                 standing.diverged = True
                 log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)
             return keeper.answered
+
+    def _prepare(self, deadline: float) -> None:
+        """The other ranks are given the leader's weights later."""
+        until = (now := time.monotonic()) + _PREPARING_SHARE * (deadline - now)
+        if not self._team.from_leader(lambda: self._task.prepare(self._graph, self._hardware, until)):
+            # Time spent on the last stage alone would be lost.
+            self._recipe = self._state.recipe = replace(self._recipe, unfreezing=0.0)
 
     def _pace(self, deadline: float, validator: Validator, standing: Standing) -> Pace:
         """Also plans the validations, unless the run is resumed and has its plan."""

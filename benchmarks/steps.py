@@ -2,12 +2,25 @@
 
     python benchmarks/steps.py [MODEL:BATCH...] [--peers eager memory_efficient compiled]
 
+The forms take turns for several rounds, and each keeps its fastest, since a shared machine's speed drifts.
 Memory is what the process gains after the network is built, which includes gradients and momenta.
 """
 
 import argparse
+from operator import itemgetter
 
 from harness import PEERS, row, timed
+
+
+def fastest_rounds(model: str, batch: str, forms: list[str], steps: int, rounds: int) -> dict[str, dict]:
+    """By form. The first step is the first round's, which no cache of compiled code has helped."""
+    runs = {form: [] for form in forms}
+    for form in forms * rounds:
+        runs[form] += timed(PEERS / "training_step.py", model, batch, form, "--steps", steps)[1]
+    return {
+        form: max(each, key=itemgetter("images_per_second")) | {"first_step": each[0]["first_step"]}
+        for form, each in runs.items()
+    }
 
 
 def main() -> None:
@@ -16,6 +29,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", default=["eager", "memory_efficient", "compiled"])
     parser.add_argument("--ours", nargs="+", default=["gridsight"], help="also: gridsight-compiled")
     parser.add_argument("--steps", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     row("model", "batch", "form", "images/s", "times the best peer", "extra MB", "first step, s")
     for case in arguments.cases:
@@ -23,10 +37,7 @@ def main() -> None:
         peers = [
             form for form in arguments.peers if form != "memory_efficient" or model.startswith("densenet")
         ]
-        results = {
-            form: timed(PEERS / "training_step.py", model, batch, form, "--steps", arguments.steps)[1][0]
-            for form in (*peers, *arguments.ours)
-        }
+        results = fastest_rounds(model, batch, [*peers, *arguments.ours], arguments.steps, arguments.rounds)
         best = max(results[form]["images_per_second"] for form in peers)
         for form, result in results.items():
             speed, megabytes, first = (

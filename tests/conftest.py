@@ -3,12 +3,13 @@ import signal
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 # The references that tests import directly report usage unless told not to.
 os.environ.update(CI="true", ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 # Workers share the cores, and a thread that waits for a busy one stalls its whole team.
-if "PYTEST_XDIST_WORKER" in os.environ:
+if IS_WORKER := "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
 
 # A shell starts background jobs with Ctrl-C ignored, and the processes that tests start would inherit that.
@@ -25,12 +26,18 @@ def shared():
     return SHARED_DATA
 
 
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """A temporary folder that is the same for all workers, for what is slow to make."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if IS_WORKER else own
+
+
 @pytest.fixture(scope="session", autouse=True)
-def engine_cache(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cache")
+def engine_cache(common_folder):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GRIDSIGHT_CACHE", str(folder))
-        yield folder
+        patch.setenv("GRIDSIGHT_CACHE", str(common_folder / "cache"))
+        yield
 
 
 def pytest_runtest_setup(item):
@@ -60,11 +67,13 @@ def colours(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def detector(scenes, tmp_path_factory):
+def detector(scenes, common_folder):
     """The run of a detector trained with the defaults, for just long enough to find the shapes."""
     import gridsight
 
-    return gridsight.train(scenes, epochs=20, size=224, out=tmp_path_factory.mktemp("detector"), device="cpu")
+    out = common_folder / "detector"
+    with FileLock(out.with_suffix(".lock")):  # A second worker finds the run finished.
+        return gridsight.train(scenes, epochs=20, size=224, out=out, device="cpu", resume=True)
 
 
 @pytest.fixture(scope="session")

@@ -27,7 +27,7 @@ def commands(script):
 
 
 def quickly(words, data):
-    """A command as written, but with one small epoch on one device in place of its length and its size."""
+    """A command as written, but for one epoch of small images, with a small network on one device."""
     if words[0] == "optimize":
         return [*words, "--minutes", "0.01"]
     if words[:2] == ["eval", "vgg16"]:  # Converting its 550 MB would take longer than all the rest.
@@ -38,8 +38,7 @@ def quickly(words, data):
     words = [word for before, word in pairwise(["", *words]) if before not in budget and word not in budget]
     if words[1] in ("my-data", "DATA") and not {"--model", "--weights"} & set(words):
         words += ["--model", TINY]
-    if "rfcn_resnet101" in words:  # The suite downloads no more weights than it must.
-        words += ["--weights", "none"]
+    words = [word.replace("rfcn_resnet101", "rfcn_resnet18") for word in words]
     size = "64" if data[words[1]].name == "scenes" else "32"
     return [*words, "--epochs", "1", "--size", size, "--set", "batch_size=20"]
 

@@ -1,4 +1,6 @@
-from gridsight.data import training_data
+from types import SimpleNamespace
+
+from gridsight.data import inspection, training_data
 from tests.data.examples import save_images
 
 
@@ -10,3 +12,17 @@ def test_a_short_budget_takes_a_sample_that_has_every_class_and_says_so(tmp_path
     assert set(data.train.labels) == {0, 1}
     assert "of 401 images" in data.warnings[0]
     assert not training_data(tmp_path, seed=0, seconds=1e9).warnings
+
+
+def test_loading_the_decoder_is_not_taken_for_a_cost_of_every_image(tmp_path, monkeypatch):
+    for name in ("cat", "dog"):
+        save_images(tmp_path / name, [f"{number}.jpg" for number in range(100)])
+    costs, decode = [], inspection.decode_file
+
+    def slow_at_first(*arguments, **options):
+        costs.append(0.001 if costs else 1)
+        return decode(*arguments, **options)
+
+    monkeypatch.setattr(inspection, "decode_file", slow_at_first)
+    monkeypatch.setattr(inspection, "time", SimpleNamespace(perf_counter=lambda: sum(costs)))
+    assert training_data(tmp_path, seed=0, seconds=2).share == 1

@@ -46,11 +46,9 @@ class Validator:
         return slowest / _TRIAL_IMAGES / self._team.size
 
     def use_only(self, images: int) -> None:
-        if images < (total := len(self._split)):
-            log.warning(
-                "Validating on %d of %d images to stay in time; `eval` scores them all", images, total
-            )
-            self._split = sample_of(self._split, images, seed=0)
+        total, self._split = len(self._split), sample_of(self._split, images, seed=0)
+        if (used := len(self._split)) < total:
+            log.warning("Validating on %d of %d images to stay in time; `eval` scores them all", used, total)
 
     def _answers(self, indices: range) -> list[Prediction] | NotFinite:
         """A failure is handed on, not raised, so that all ranks stop together."""

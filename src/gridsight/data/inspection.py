@@ -58,9 +58,8 @@ def inspect(
 def seconds_per_image(split: Split) -> float:
     """What `inspect` takes to decode an image of `split`, judged from a few spread over it."""
     jobs = [[split.paths[index]] for index in range(0, len(split), max(1, len(split) // _TRIAL_IMAGES))]
-    _facts_of(
-        jobs[0], decoding=True
-    )  # The first image also loads its decoder, which outlasts many small ones.
+    # The first image also loads its decoder, which takes as long as many small images.
+    _facts_of(jobs[0], decoding=True)
     started = time.perf_counter()
     list(map_ahead(partial(_facts_of, decoding=True), jobs))
     return (time.perf_counter() - started) / len(jobs)

@@ -49,7 +49,7 @@ class Task(Protocol):
     def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> bool:
         """Set, before the first step, what needs no gradient steps. `deadline` is on the monotonic clock.
 
-        Returns False if that showed the starting features to be of little use for these images.
+        Returns False if that showed the starting features to be of too little use for gradual unfreezing.
         """
 
     def phases(self, network: Network) -> Sequence[Phase]:

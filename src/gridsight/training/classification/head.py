@@ -7,6 +7,7 @@ gradients that an untrained head would send them.
 import itertools
 import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -31,12 +32,12 @@ def solve_head(
     loss: Callable[[Tensor, Tensor], Tensor],
     hardware: Hardware,
     deadline: float,
-) -> float:
+) -> Callable[[], float]:
     """Fit `output` to as many of `split`'s images, in order, as there is time for before `deadline`.
 
     They are `resized` as the first step's will be.
     `loss` takes (N, classes) logits and ones for the classes that each image has.
-    Returns the share of the loss that such a layer removes on images that it has not seen.
+    Returns a function that solves again, for the share of the loss that the layer removes on unseen images.
     """
     network = hardware.place(graph).eval().network
     assert isinstance(network, Classifier)
@@ -56,7 +57,7 @@ def solve_head(
     with torch.no_grad():
         network.output.weight.copy_(weight / deviation)
         network.output.bias.copy_(bias - weight @ mean / deviation)
-    return _explained(features, targets, loss)
+    return partial(_explained, features, targets, loss)
 
 
 def _explained(features: Tensor, present: Tensor, loss: Callable[[Tensor, Tensor], Tensor]) -> float:

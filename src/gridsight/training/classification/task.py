@@ -64,7 +64,7 @@ class ClassificationTask:
         sample = sample.subset(np.random.default_rng(self._seed).permutation(len(sample)))
         loss = partial(self._loss, shares=self._shares_in(sample, np.arange(len(sample))).to(hardware.device))
         explained = solve_head(graph, sample, partial(self._resized, done=0), loss, hardware, deadline)
-        return explained >= _EXPLAINED_BY_USEFUL_FEATURES
+        return not self._recipe.unfreezing or explained() >= _EXPLAINED_BY_USEFUL_FEATURES
 
     def phases(self, network: Network) -> Sequence[Phase]:
         def losses(images: Tensor, targets: Batch) -> dict[str, Tensor]:

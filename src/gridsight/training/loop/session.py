@@ -50,8 +50,11 @@ class Session:
     ) -> None:
         """`state` has the card and the recipe, and says where to begin. The run keeps it up to date."""
         self._data, self._state, self._hardware, self._team, self._seed = data, state, hardware, team, seed
-        self._recipe: Recipe = state.recipe
         self._task, self._graph = task, graph
+
+    @property
+    def _recipe(self) -> Recipe:
+        return self._state.recipe
 
     def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> Answered | None:
         """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock.
@@ -96,7 +99,7 @@ class Session:
         until = (now := time.monotonic()) + _PREPARING_SHARE * (deadline - now)
         if not self._team.from_leader(lambda: self._task.prepare(self._graph, self._hardware, until)):
             # Time spent on the last stage alone would be lost.
-            self._recipe = self._state.recipe = replace(self._recipe, unfreezing=0.0)
+            self._state.recipe = replace(self._recipe, unfreezing=0.0)
 
     def _pace(self, deadline: float, validator: Validator, standing: Standing) -> Pace:
         """Also plans the validations, unless the run is resumed and has its plan."""

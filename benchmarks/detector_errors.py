@@ -13,12 +13,12 @@ from harness import DATA, row
 from msgspec.structs import replace
 
 from gridsight.artifacts.hardware import Hardware
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.geometry import pairwise_iou
 from gridsight.data import scoring_data
 from gridsight.metrics.detection import score_detection
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections
 
 
 def nearest(found, truth):
@@ -37,11 +37,11 @@ def well_named(found, truth):
     """Without the detections that are on an object of another class."""
     rows, hit = nearest(found, truth)
     wrong = hit & (np.append(truth.labels, -1)[rows] != found.labels)
-    return Found(*(column[~wrong] for column in found))
+    return ImageDetections(*(column[~wrong] for column in found))
 
 
 def without_background(found, truth):
-    return Found(*(column[nearest(found, truth)[1]] for column in found))
+    return ImageDetections(*(column[nearest(found, truth)[1]] for column in found))
 
 
 def soft_nms(found, sigma=0.3):
@@ -51,7 +51,7 @@ def soft_nms(found, sigma=0.3):
         waiting[best := np.where(waiting, scores, -1).argmax()] = False
         scores[waiting] *= np.exp(-(overlaps[best, waiting] ** 2) / sigma)
     order = np.argsort(-scores)
-    return Found(found.boxes[order], found.labels[order], scores[order])
+    return ImageDetections(found.boxes[order], found.labels[order], scores[order])
 
 
 @torch.inference_mode()
@@ -63,26 +63,28 @@ def main() -> None:
     hardware, data = Hardware.choose("cpu"), scoring_data(DATA / arguments.data, split="val")
     graph = hardware.place(load_graph(locate(arguments.run)))
     network, usual = graph.network, graph.network.settings
-    truths, overlaps, founds = [], [], {usual.nms: [], 0.8: []}
+    truths, overlaps, detections = [], [], {usual.nms: [], 0.8: []}
     for sample in data.split:
         pixels, size = graph.card.resize.prepare(sample.path)
         scale = np.divide(size * 2, pixels.shape[1::-1] * 2, dtype=np.float32)
         with hardware.autocast():
             maps = network.shared_maps(graph.normalise(torch.tensor(pixels)[None]))
             proposals = network.propose(maps, usual.proposals)[0][0].numpy() * scale
-            for overlap, results in founds.items():
+            for overlap, results in detections.items():
                 network.settings = replace(usual, nms=overlap)
                 boxes, scores, labels = (column[0].numpy() for column in network.detect(maps))
-                results.append(Found(*(column[scores > 0] for column in (boxes * scale, labels, scores))))
-        truths.append(Truth(sample.boxes, sample.labels, sample.ignored))
+                results.append(
+                    ImageDetections(*(column[scores > 0] for column in (boxes * scale, labels, scores)))
+                )
+        truths.append(GroundTruth(sample.boxes, sample.labels, sample.ignored))
         overlaps += pairwise_iou(sample.boxes, proposals).max(axis=1).tolist()
     row(
         "proposal recall at IoU 0.5 and 0.75",
         *(f"{np.mean(np.array(overlaps) >= at):.3f}" for at in (0.5, 0.75)),
     )
-    variants = {"as it is": founds[usual.nms], "Soft-NMS": map(soft_nms, founds[0.8])}
+    variants = {"as it is": detections[usual.nms], "Soft-NMS": map(soft_nms, detections[0.8])}
     for mend in (well_placed, well_named, without_background):
-        variants[mend.__name__.replace("_", " ")] = map(mend, founds[usual.nms], truths)
+        variants[mend.__name__.replace("_", " ")] = map(mend, detections[usual.nms], truths)
     for name, results in variants.items():
         metrics = score_detection(truths, list(results), len(data.dataset.classes)).overall
         row(name, f"AP50 {metrics['ap50']:.3f}", f"AP {metrics['ap']:.3f}")

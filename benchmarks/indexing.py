@@ -25,7 +25,7 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 from gridsight.data import Dataset, read_dataset
-from gridsight.data.reading import index_dataset
+from gridsight.data.index import index_dataset
 
 COCO_IMAGES, COCO_BOXES, FOLDER_IMAGES, CLASSES, WORKERS = 120_000, 860_000, 1_000_000, 1000, 4
 LINKS_PER_FILE = 50_000  # ext4 allows 65,000

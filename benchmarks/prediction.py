@@ -9,7 +9,7 @@ from harness import DATA, GRIDSIGHT, PEERS, row, timed
 from PIL import Image
 
 import gridsight
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.core.threads import map_ahead
 from gridsight.data import read_dataset
 

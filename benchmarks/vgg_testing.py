@@ -14,8 +14,8 @@ from harness import DATA, row
 
 import gridsight
 from gridsight.data import read_dataset
-from gridsight.inference.answers import probabilities
-from gridsight.inference.running import run_network
+from gridsight.inference.pipeline import run_network
+from gridsight.inference.postprocess import probabilities
 from gridsight.inference.views import Views
 
 SCALES = (256, 384, 512)

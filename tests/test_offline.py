@@ -9,7 +9,7 @@ import sys
 import pytest
 from huggingface_hub import constants
 
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("strace") and shutil.which("unshare")), reason="needs Linux, with strace and unshare"

@@ -24,7 +24,7 @@ from gridsight.artifacts.hardware import Hardware
 from gridsight.core.images import decode
 from gridsight.data import training_data
 from gridsight.metrics.detection import score_detection
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections
 from gridsight.training.detection.sizing import choose_resize
 from gridsight.training.loop.allocator import keeping_freed_memory
 from gridsight.training.recipes import fast
@@ -93,8 +93,13 @@ def train(model, split, rate, minutes, device):
 def score(model, split, classes, device):
     model.eval()
     outputs = (model([pixels_of(sample).to(device) / 255])[0] for sample in split)
-    founds = [Found(*(t.cpu().numpy() for t in (o["boxes"], o["labels"] - 1, o["scores"]))) for o in outputs]
-    return score_detection([Truth(s.boxes, s.labels, s.ignored) for s in split], founds, classes).overall
+    detections = [
+        ImageDetections(*(t.cpu().numpy() for t in (o["boxes"], o["labels"] - 1, o["scores"])))
+        for o in outputs
+    ]
+    return score_detection(
+        [GroundTruth(s.boxes, s.labels, s.ignored) for s in split], detections, classes
+    ).overall
 
 
 def main():

@@ -17,7 +17,7 @@ import torchvision
 
 from gridsight.artifacts.hardware import Hardware
 from gridsight.core.model_names import small_network
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.networks import build
 from gridsight.training.detection.phases import joint
 from gridsight.training.loop.allocator import keeping_freed_memory

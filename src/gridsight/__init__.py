@@ -7,15 +7,15 @@ from gridsight.core.lazy import import_name
 
 if TYPE_CHECKING:
     from gridsight.api.catalog import models as models
-    from gridsight.api.checking import check as check
+    from gridsight.api.check import check as check
     from gridsight.api.demo import demo as demo
-    from gridsight.api.evaluating import evaluate as evaluate
-    from gridsight.api.explaining import explain as explain
-    from gridsight.api.exporting import export as export
-    from gridsight.api.loading import features as features
-    from gridsight.api.loading import load as load
-    from gridsight.api.optimizing import optimize as optimize
-    from gridsight.api.training import train as train
+    from gridsight.api.evaluate import evaluate as evaluate
+    from gridsight.api.explain import explain as explain
+    from gridsight.api.export import export as export
+    from gridsight.api.load import features as features
+    from gridsight.api.load import load as load
+    from gridsight.api.optimize import optimize as optimize
+    from gridsight.api.train import train as train
     from gridsight.core.errors import GridsightError as GridsightError
     from gridsight.core.errors import Interrupted as Interrupted
     from gridsight.core.errors import UnreadableImage as UnreadableImage
@@ -24,20 +24,20 @@ if TYPE_CHECKING:
     from gridsight.core.results import Failure as Failure
     from gridsight.inference.evaluation import Evaluation as Evaluation
     from gridsight.inference.model import Model as Model
-    from gridsight.optimizing.outcome import Optimization as Optimization
+    from gridsight.optimize.outcome import Optimization as Optimization
     from gridsight.training.storage.run_folder import Run as Run
 
 _HOMES = {
-    "check": "api.checking",
+    "check": "api.check",
     "demo": "api.demo",
-    "evaluate": "api.evaluating",
-    "explain": "api.explaining",
-    "export": "api.exporting",
-    "features": "api.loading",
-    "load": "api.loading",
+    "evaluate": "api.evaluate",
+    "explain": "api.explain",
+    "export": "api.export",
+    "features": "api.load",
+    "load": "api.load",
     "models": "api.catalog",
-    "optimize": "api.optimizing",
-    "train": "api.training",
+    "optimize": "api.optimize",
+    "train": "api.train",
     "Classification": "core.results",
     "Detections": "core.results",
     "Evaluation": "inference.evaluation",
@@ -45,13 +45,16 @@ _HOMES = {
     "GridsightError": "core.errors",
     "Interrupted": "core.errors",
     "Model": "inference.model",
-    "Optimization": "optimizing.outcome",
+    "Optimization": "optimize.outcome",
     "Run": "training.storage.run_folder",
     "UnreadableImage": "core.errors",
 }
 __all__ = list(_HOMES)
 
 if not TYPE_CHECKING:
+    # A package's first import binds its name here. That is done and undone now, to leave the function's free.
+    importlib.import_module(f"{__name__}.optimize")
+    del globals()["optimize"]
 
     def __getattr__(name: str) -> Any:
         if name == "__version__":

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 import gridsight
 from gridsight.artifacts.export_cache import export_slot
 from gridsight.artifacts.hardware import Hardware
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.artifacts.published import weights_file
 from gridsight.core.card import Category
 from gridsight.core.files import first_new

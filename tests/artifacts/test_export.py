@@ -7,10 +7,10 @@ from PIL import Image
 import gridsight
 from gridsight.artifacts.export import export
 from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.core.card import Card, Category
 from gridsight.core.detector import DetectorSettings
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.networks import build
 from tests.helpers import assert_same_detections
 

@@ -7,7 +7,7 @@ import torch
 from timm.data import create_transform, resolve_model_data_config
 
 import gridsight
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.artifacts.published import imagenet_classes, weights_file
 from gridsight.core.drawing import matplotlib_file
 from gridsight.core.images import decode
@@ -58,7 +58,7 @@ def test_every_exif_orientation_gets_the_same_answer(shared):
 def test_a_mistyped_path_is_not_sent_to_the_hub(path, monkeypatch, tmp_path):
     (tmp_path / "tests").mkdir()
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("gridsight.artifacts.locating.from_hub", pytest.fail)
+    monkeypatch.setattr("gridsight.artifacts.locate.from_hub", pytest.fail)
     with pytest.raises(gridsight.GridsightError, match="no such file or folder"):
         locate(path)
 

@@ -5,7 +5,7 @@ import pytest
 
 from gridsight import GridsightError
 from gridsight.core.card import Card, Category
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 
 CARD = Card(architecture="resnet18", classes=(Category("cat", "n1"), Category("개")), resize=Square(224, 256))
 

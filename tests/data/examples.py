@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gridsight.api.checking import check
+from gridsight.api.check import check
 
 WIDTH, HEIGHT = 80, 40
 CLASSES = ["cat", "golden retriever"]

@@ -1,6 +1,6 @@
 from PIL import Image
 
-from gridsight.api.checking import check
+from gridsight.api.check import check
 from tests.data.examples import (
     BOXES,
     edit,

@@ -9,7 +9,7 @@ from safetensors.numpy import load_file
 
 import gridsight
 from gridsight.artifacts.export_cache import export_slot
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from tests.helpers import COLOURS, python, write_colours
 
 

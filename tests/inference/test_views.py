@@ -10,10 +10,10 @@ from torchvision.transforms import functional as transforms
 
 import gridsight
 from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.artifacts.weights import load_graph, save_model
 from gridsight.core.card import Card, Category
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.inference.views import Views
 from gridsight.networks import build_for
 from tests.helpers import cli

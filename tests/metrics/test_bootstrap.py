@@ -6,7 +6,7 @@ import pytest
 from gridsight.metrics import bootstrap, voc
 from gridsight.metrics.classification import score_classification
 from gridsight.metrics.multi_label import class_curve, score_multi_label
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections
 
 IMAGES = 30
 WEIGHTS = bootstrap.draw_weights(IMAGES)[:6]
@@ -33,23 +33,25 @@ def test_auc():
 
 
 def test_average_precision():
-    random, truths, founds = np.random.default_rng(0), [], []
+    random, truths, detections = np.random.default_rng(0), [], []
     for _ in range(IMAGES):
         starts = random.uniform(0, 100, (3, 2))
         boxes, labels = np.hstack((starts, starts + 20)), random.integers(2, size=3)
-        truths.append(Truth(boxes, labels, np.zeros(3, bool)))
-        founds.append(Found(boxes + random.normal(0, 3, (3, 4)), labels, random.random(3)))
+        truths.append(GroundTruth(boxes, labels, np.zeros(3, bool)))
+        detections.append(ImageDetections(boxes + random.normal(0, 3, (3, 4)), labels, random.random(3)))
     expected = [
         np.mean(
             [
                 one.all_point_ap()
-                for one in voc.curves(*([each[at] for at in drawn] for each in (truths, founds)), 2)
+                for one in voc.curves(*([each[at] for at in drawn] for each in (truths, detections)), 2)
             ]
         )
         for drawn in DRAWN
     ]
     owners = [np.nonzero(np.array([one.labels for one in truths]) == label)[0] for label in range(2)]
-    assert bootstrap.resampled_ap(WEIGHTS, voc.curves(truths, founds, 2), owners) == pytest.approx(expected)
+    assert bootstrap.resampled_ap(WEIGHTS, voc.curves(truths, detections, 2), owners) == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize(("right", "low", "high"), [(56, 49 / 70, 62 / 70), (70, 0.949, 1)])

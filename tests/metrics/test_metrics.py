@@ -9,7 +9,7 @@ from gridsight.metrics import voc
 from gridsight.metrics.classification import score_classification
 from gridsight.metrics.curves import Curve
 from gridsight.metrics.detection import score_detection
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections
 
 
 def corners(rows):
@@ -18,11 +18,13 @@ def corners(rows):
 
 
 def one_class_truth(rows, ignored=None):
-    return Truth(corners(rows), np.zeros(len(rows), int), np.array(ignored or [False] * len(rows), bool))
+    return GroundTruth(
+        corners(rows), np.zeros(len(rows), int), np.array(ignored or [False] * len(rows), bool)
+    )
 
 
 def one_class_found(rows, scores):
-    return Found(corners(rows), np.zeros(len(rows), int), np.array(scores, np.float32))
+    return ImageDetections(corners(rows), np.zeros(len(rows), int), np.array(scores, np.float32))
 
 
 def from_coco(document, detections):
@@ -34,8 +36,12 @@ def from_coco(document, detections):
         return corners([row["bbox"] for row in rows]), labels, np.array([row[field] for row in rows], kind)
 
     images = sorted(document["images"], key=lambda image: image["id"])
-    truths = [Truth(*columns(document["annotations"], image, "iscrowd", bool)) for image in images]
-    return truths, [Found(*columns(detections, image, "score", np.float32)) for image in images], len(index)
+    truths = [GroundTruth(*columns(document["annotations"], image, "iscrowd", bool)) for image in images]
+    return (
+        truths,
+        [ImageDetections(*columns(detections, image, "score", np.float32)) for image in images],
+        len(index),
+    )
 
 
 def test_top_k():
@@ -52,8 +58,8 @@ def test_the_published_voc_example(shared):
         return [np.loadtxt(file, dtype=str, ndmin=2)[:, 1:].astype(float) for file in files]
 
     truths = [one_class_truth(table) for table in rows("groundtruths")]
-    founds = [one_class_found(table[:, 1:], table[:, 0]) for table in rows("detections")]
-    (curve,) = voc.curves(truths, founds, 1, overlap=0.3)
+    detections = [one_class_found(table[:, 1:], table[:, 0]) for table in rows("detections")]
+    (curve,) = voc.curves(truths, detections, 1, overlap=0.3)
     assert curve.all_point_ap() == pytest.approx(0.2457, abs=5e-5)
     assert curve.eleven_point_ap() == pytest.approx(0.2684, abs=5e-5)
 

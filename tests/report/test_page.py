@@ -9,11 +9,11 @@ from PIL import Image
 
 import gridsight
 from gridsight.core.card import Card, Category
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.core.results import Classification
 from gridsight.data import read_dataset
-from gridsight.inference.evaluation import Answered, score
-from gridsight.report.findings import study
+from gridsight.inference.evaluation import EvaluationOutputs, score
+from gridsight.report.analysis import analyse
 from gridsight.report.page import write_page
 from tests.helpers import cli
 
@@ -59,8 +59,8 @@ def large_report(tmp_path_factory):
         Classification("", names[row], row, values) for row, values in zip(ranked, scores, strict=True)
     ]
     card = Card(architecture="resnet18", classes=tuple(map(Category, dataset.classes)), resize=Square(32, 32))
-    answered = Answered(card, dataset, split, answers, score(card, dataset, split, "val", answers))
-    write_page(folder / "report.html", answered, study(answered), None)
+    outputs = EvaluationOutputs(card, dataset, split, answers, score(card, dataset, split, "val", answers))
+    write_page(folder / "report.html", outputs, analyse(outputs), None)
     return folder / "report.html"
 
 

@@ -18,7 +18,7 @@ from safetensors.numpy import save_file
 import gridsight
 from gridsight.core.card import FORMAT_VERSION, Card, Category
 from gridsight.core.detector import DetectorSettings
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.networks import build_for
 from gridsight.training.recipes import fast
 from gridsight.training.storage.keeper import Keeper

@@ -5,8 +5,8 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from gridsight.api.loading import load
-from gridsight.api.training import train
+from gridsight.api.load import load
+from gridsight.api.train import train
 from gridsight.core.drawing import matplotlib_file
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import create_folder, first_new, numbered_folders

@@ -16,7 +16,7 @@ from onnxscript.optimizer import fold_constants
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.files import replacing
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.networks.vgg import STRIDE
 
 _BYTES_PER_SECOND = 60e6

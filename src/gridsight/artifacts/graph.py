@@ -33,4 +33,4 @@ class Graph(nn.Module):
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         """(N, H, W, 3) uint8 pixels to logits, or to boxes, scores and labels; and last, features."""
-        return self.network.answer_and_describe(self.normalise(pixels))
+        return self.network.forward_with_features(self.normalise(pixels))

@@ -15,7 +15,7 @@ from gridsight.artifacts.model_file import MODEL_FILE, StoredModel, read_model_f
 from gridsight.core.card import Card, Category, Normalisation, Provenance
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import PUBLISHED
-from gridsight.core.resizing import Interpolation, Square
+from gridsight.core.resize import Interpolation, Square
 from gridsight.core.telemetry import silent_hub
 from gridsight.inference.cache import content_digest
 

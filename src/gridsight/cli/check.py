@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 @options.as_json
 def check(data: str, images: Path | None, as_json: bool) -> None:
     """Describe a dataset, and list its problems by file and line."""
-    from gridsight.api import checking
+    from gridsight.api import check as api
 
-    report = checking.check(data, images)
+    report = api.check(data, images)
     if as_json:
         print(json.dumps(report.to_json()))
     else:

@@ -22,10 +22,10 @@ from gridsight.core.text import printable
 @options.as_json
 def evaluate(report: Path | None, as_json: bool, **arguments: Any) -> None:
     """Score a model on labelled images."""
-    from gridsight.api import evaluating
+    from gridsight.api import evaluate as api
     from gridsight.cli.scores import print_scores
 
-    evaluation = evaluating.evaluate(report=report, **arguments)
+    evaluation = api.evaluate(report=report, **arguments)
     if as_json:
         print(json.dumps(evaluation.to_json()))
     else:

@@ -23,7 +23,7 @@ def explain(model: str, image: Path | None, out: Path, label: str | None, device
 
     With no IMAGE, draw how much each layer of a DenseNet draws on each earlier one.
     """
-    from gridsight.api import explaining
+    from gridsight.api import explain as api
 
-    explaining.explain(model, image, out=out, label=label, device=device)
+    api.explain(model, image, out=out, label=label, device=device)
     print(json.dumps({"picture": str(out)}) if as_json else printable(f"Wrote {out}"))

@@ -14,9 +14,9 @@ from gridsight.cli import options
 @options.as_json
 def export(model: str, out: Path, as_json: bool) -> None:
     """Write a model as one ONNX file that any runtime can run."""
-    from gridsight.api import exporting
+    from gridsight.api import export as api
 
-    path = exporting.export(model, out)
+    path = api.export(model, out)
     print(
         json.dumps({"export": str(path)}) if as_json else f"Wrote {path} ({path.stat().st_size / 1e6:.1f} MB)"
     )

@@ -26,10 +26,10 @@ from gridsight.core.text import printable
 @options.as_json
 def optimize(as_json: bool, **arguments: Any) -> None:
     """Write the fastest CPU export that keeps a model's accuracy."""
-    from gridsight.api import optimizing
+    from gridsight.api import optimize as api
     from gridsight.cli.scores import print_comparison
 
-    result = optimizing.optimize(**arguments)
+    result = api.optimize(**arguments)
     if as_json:
         print(json.dumps(result.to_json()))
     elif result.changes:

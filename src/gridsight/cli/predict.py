@@ -65,7 +65,7 @@ def predict(
     """Classify images, or find the objects in them."""
     import numpy as np
 
-    from gridsight.api.loading import load
+    from gridsight.api.load import load
     from gridsight.core.results import Failure
     from gridsight.data.inputs import find_images
     from gridsight.data.paths import PathColumn

@@ -8,7 +8,7 @@ from rich.text import Text
 from gridsight.core.text import printable
 from gridsight.inference.evaluation import Evaluation
 from gridsight.metrics.scores import TITLES
-from gridsight.optimizing.outcome import Optimization
+from gridsight.optimize.outcome import Optimization
 
 _MOST_ROWS = 30
 

@@ -49,19 +49,19 @@ from gridsight.core.text import printable
 @options.as_json
 def train(changes: tuple[str, ...], out: Path | None, resume: bool, as_json: bool, **arguments: Any) -> None:
     """Train a classifier or a detector, as the labels say."""
-    from gridsight.api import training
+    from gridsight.api import train as api
     from gridsight.cli.scores import print_scores
 
-    follows = bool(training.torchrun_rank())
+    follows = bool(api.torchrun_rank())
     if follows:
         logging.disable(logging.WARNING)
     try:
-        run = training.train(settings=dict(map(_parse_change, changes)), out=out, resume=resume, **arguments)
+        run = api.train(settings=dict(map(_parse_change, changes)), out=out, resume=resume, **arguments)
     except Interrupted as stop:
         if not follows:
             added = ["--out", str(stop.folder)] * (out is None) + ["--resume"] * (not resume)
             launcher = (
-                ["gridsight"] if training.torchrun_rank() is None else ["torchrun", "...", "-m", "gridsight"]
+                ["gridsight"] if api.torchrun_rank() is None else ["torchrun", "...", "-m", "gridsight"]
             )
             command = _typed(*launcher, *sys.argv[1:], *added)
             print(

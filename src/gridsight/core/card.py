@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from gridsight.core.detector import DETECTOR_PREFIX, DetectorSettings
 from gridsight.core.errors import GridsightError
-from gridsight.core.resizing import Resize, Square
+from gridsight.core.resize import Resize, Square
 from gridsight.core.settings import Compression, Count, Fraction, Positive, Settings
 
 FORMAT_VERSION = 1

@@ -8,19 +8,19 @@ if TYPE_CHECKING:
     from gridsight.data.dataset import Dataset as Dataset
     from gridsight.data.dataset import Sample as Sample
     from gridsight.data.dataset import Split as Split
-    from gridsight.data.preparing import TrainingData as TrainingData
-    from gridsight.data.preparing import scoring_data as scoring_data
-    from gridsight.data.preparing import training_data as training_data
-    from gridsight.data.reading import read_dataset as read_dataset
+    from gridsight.data.index import read_dataset as read_dataset
+    from gridsight.data.splits import TrainingData as TrainingData
+    from gridsight.data.splits import scoring_data as scoring_data
+    from gridsight.data.splits import training_data as training_data
 
 _HOMES = {
     "Dataset": "dataset",
     "Sample": "dataset",
     "Split": "dataset",
-    "TrainingData": "preparing",
-    "read_dataset": "reading",
-    "scoring_data": "preparing",
-    "training_data": "preparing",
+    "TrainingData": "splits",
+    "read_dataset": "index",
+    "scoring_data": "splits",
+    "training_data": "splits",
 }
 
 if not TYPE_CHECKING:

@@ -18,7 +18,7 @@ from gridsight.data import Dataset, Split
 from gridsight.inference.model import Model
 from gridsight.metrics.classification import score_classification
 from gridsight.metrics.multi_label import score_multi_label
-from gridsight.metrics.scores import TITLES, Found, Scores, Truth
+from gridsight.metrics.scores import TITLES, GroundTruth, ImageDetections, Scores
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,17 @@ class Evaluation:
         )
 
 
-class Answered(NamedTuple):
+class EvaluationOutputs(NamedTuple):
     """A model's answers for every image of a split, with their scores."""
 
     card: Card
     dataset: Dataset
     split: Split
-    answers: Sequence[Prediction]
+    predictions: Sequence[Prediction]
     evaluation: Evaluation
 
 
-def answers_for(
+def predict_split(
     model: Model,
     split: Split,
     views: ViewsName = "center",
@@ -71,8 +71,10 @@ def answers_for(
         yield result
 
 
-def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterable[Prediction]) -> Evaluation:
-    """`answers` has one for each image. It is not read until the labels are known to fit the model."""
+def score(
+    card: Card, dataset: Dataset, split: Split, name: str, predictions: Iterable[Prediction]
+) -> Evaluation:
+    """`predictions` has one for each image. It is not read until the labels are known to fit the model."""
     if dataset.task != card.task:
         raise GridsightError(
             f"{dataset.source}: is labelled for {dataset.task}, but the model does {card.task}"
@@ -81,20 +83,20 @@ def score(card: Card, dataset: Dataset, split: Split, name: str, answers: Iterab
     if card.multi_label:
         if not len(split.labels):
             raise GridsightError(f"{dataset.source}: the {name} split has no labels to score against")
-        by_class = scores_by_class(answers)
+        by_class = scores_by_class(predictions)
         scores = score_multi_label(by_class, split.presence(split.labels, len(card.classes)))
     elif card.task == "classification":
         if not split.has_one_label_each():
             raise GridsightError(
                 f"{dataset.source}: has images with several labels or none, but the model gives one"
             )
-        ranked = np.stack([answer.indices for answer in answers])
+        ranked = np.stack([prediction.indices for prediction in predictions])
         scores = score_classification(ranked, split.labels, len(card.classes))
     else:
-        truths = truths_in(split)
+        truths = ground_truths_in(split)
         if all(truth.ignored.all() for truth in truths):
             raise GridsightError(f"{dataset.source}: the {name} split has no boxes to score against")
-        scores = _score_detections(truths, answers, len(card.classes))
+        scores = _score_detections(truths, predictions, len(card.classes))
     per_class = dict(zip(card.names, scores.per_class, strict=True))
     return Evaluation(card.task, name, len(split), scores.overall, per_class)
 
@@ -108,8 +110,8 @@ def in_models_classes(card: Card, dataset: Dataset, split: Split) -> Split:
     return dataclasses.replace(split, labels=match_classes(card, dataset, split)[split.labels])
 
 
-def truths_in(split: Split) -> list[Truth]:
-    return [Truth(sample.boxes, sample.labels, sample.ignored) for sample in split]
+def ground_truths_in(split: Split) -> list[GroundTruth]:
+    return [GroundTruth(sample.boxes, sample.labels, sample.ignored) for sample in split]
 
 
 def calibrated(card: Card, evaluation: Evaluation, *, keep_unseen: bool = False) -> Card:
@@ -126,19 +128,25 @@ def calibrated(card: Card, evaluation: Evaluation, *, keep_unseen: bool = False)
     return replace(card, thresholds=tuple(other if own is None else own for own, other in pairs))
 
 
-def _score_detections(truths: Sequence[Truth], answers: Iterable[Prediction], classes: int) -> Scores:
+def _score_detections(
+    truths: Sequence[GroundTruth], predictions: Iterable[Prediction], classes: int
+) -> Scores:
     from gridsight.metrics.detection import score_detection  # Its scorer is slow to import.
 
-    return score_detection(truths, found_in(answers), classes)
+    return score_detection(truths, detections_in(predictions), classes)
 
 
-def found_in(answers: Iterable[Prediction]) -> list[Found]:
-    return [Found(one.boxes, one.indices, one.scores) for one in answers if isinstance(one, Detections)]
+def detections_in(predictions: Iterable[Prediction]) -> list[ImageDetections]:
+    return [
+        ImageDetections(one.boxes, one.indices, one.scores)
+        for one in predictions
+        if isinstance(one, Detections)
+    ]
 
 
-def scores_by_class(answers: Iterable[Prediction]) -> Floats:
+def scores_by_class(predictions: Iterable[Prediction]) -> Floats:
     """(N, classes), from multi-label answers that hold every class."""
-    return np.stack([answer.scores[np.argsort(answer.indices)] for answer in answers])
+    return np.stack([prediction.scores[np.argsort(prediction.indices)] for prediction in predictions])
 
 
 def match_classes(card: Card, dataset: Dataset, split: Split) -> Indices:

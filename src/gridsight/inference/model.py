@@ -14,12 +14,12 @@ from gridsight.core.choices import ViewsName
 from gridsight.core.errors import GridsightError, UnreadableImage
 from gridsight.core.images import ImageSource, decode
 from gridsight.core.results import Classification, Detections, Failure, Prediction
-from gridsight.inference import answers
+from gridsight.inference import postprocess
 from gridsight.inference.engines import Engine
-from gridsight.inference.running import Ran, run_network
-from gridsight.inference.tiling import join_tiles, tile_grid
+from gridsight.inference.pipeline import NetworkOutputs, run_network
+from gridsight.inference.tiles import join_tiles, tile_grid
 from gridsight.inference.views import Views
-from gridsight.metrics.scores import Found
+from gridsight.metrics.scores import ImageDetections
 
 Source = TypeVar("Source", bound=ImageSource)
 Images: TypeAlias = list[Source] | tuple[Source, ...]
@@ -134,13 +134,13 @@ class Model:
         copies = zip(self._members, itertools.tee(images, len(self._members)), strict=True)
         streams = [run_network(member.card, member.engine, copy, views) for member, copy in copies]
         for results in zip(*streams, strict=True):
-            ran = [result for result in results if isinstance(result, Ran)]
+            ran = [result for result in results if isinstance(result, NetworkOutputs)]
             if len(ran) < len(results):
                 yield next(result for result in results if isinstance(result, Failure))
                 continue
             each = zip(ran, self._orders, strict=True)
             scores = np.mean(
-                [answers.probabilities(one.viewed, one.outputs, card)[at] for one, at in each], axis=0
+                [postprocess.probabilities(one.viewed, one.outputs, card)[at] for one, at in each], axis=0
             )
             best = np.argsort(-scores, kind="stable")[: None if card.multi_label else TOP_CLASSES]
             best = best[scores[best] >= self._floors(best, threshold)]
@@ -158,7 +158,7 @@ class Model:
             if isinstance(ran, Failure):
                 yield ran
                 continue
-            found = answers.objects(ran.viewed, ran.outputs, self.card)
+            found = postprocess.objects(ran.viewed, ran.outputs, self.card)
             floor = self._floors(found.labels, threshold)
             kept = found.scores >= floor
             boxes, indices, scores = found.boxes[kept], found.labels[kept], found.scores[kept]
@@ -171,12 +171,14 @@ class Model:
             image, size = decode(source)
         except UnreadableImage as error:
             return Failure(source, str(error))
-        grid, founds = tile_grid(size, side), []
+        grid, detections = tile_grid(size, side), []
         parts = self._detect(map(image.crop, grid.windows), views, threshold)
         for window, part in zip(grid.windows, parts, strict=True):
             assert isinstance(part, Detections)
-            founds.append(Found(part.boxes + np.array(window[:2] * 2, np.float32), part.indices, part.scores))
-        boxes, indices, scores = join_tiles(grid, founds)
+            detections.append(
+                ImageDetections(part.boxes + np.array(window[:2] * 2, np.float32), part.indices, part.scores)
+            )
+        boxes, indices, scores = join_tiles(grid, detections)
         return Detections(source, self._names[indices], indices, scores, boxes, *size)
 
 

@@ -12,13 +12,13 @@ from gridsight.core.card import Card
 from gridsight.core.choices import ViewsName, require_choice
 from gridsight.core.errors import GridsightError
 from gridsight.core.images import ImageSource, decode
-from gridsight.core.resizing import LONGEST_WHOLE_ASPECT, WholeImage
+from gridsight.core.resize import LONGEST_WHOLE_ASPECT, WholeImage
 
 _GRID = 5
 _LARGEST_SCALE = 2048
 
 
-class Viewed(NamedTuple):
+class ImageViews(NamedTuple):
     groups: list[list[Pixels]]
     """(H, W, 3) RGB views. Each group has the same weight in the answer, however many views it has."""
     size: tuple[int, int]
@@ -42,21 +42,21 @@ class Views:
             if not least <= scale <= most:
                 raise GridsightError(f"scale {scale}: must be from {least} to {most} pixels for this model")
 
-    def of(self, source: ImageSource, card: Card) -> Viewed:
+    def of(self, source: ImageSource, card: Card) -> ImageViews:
         resize = card.resize
         if self.name == "center" and not self.scales:
             pixels, size = resize.prepare(source)
-            return Viewed([[pixels]], size)
+            return ImageViews([[pixels]], size)
         scales = self.scales or (resize.short_side,)
         decoded = decode(source, short_side=max(scales))
         if isinstance(resize, WholeImage):
-            return Viewed([[resize.at(scale).whole(decoded)] for scale in scales], decoded.size)
+            return ImageViews([[resize.at(scale).whole(decoded)] for scale in scales], decoded.size)
         if self.name == "center":
             crop = resize.size, resize.size
-            return Viewed([[resize.centre(decoded, scale, crop)] for scale in scales], decoded.size)
+            return ImageViews([[resize.centre(decoded, scale, crop)] for scale in scales], decoded.size)
         wholes = [resize.centre(decoded, scale, (LONGEST_WHOLE_ASPECT * scale,) * 2) for scale in scales]
         groups = [_cut(whole, name, resize.size) for name in self.name.split("+") for whole in wholes]
-        return Viewed([[*views, *(view[:, ::-1] for view in views)] for views in groups], decoded.size)
+        return ImageViews([[*views, *(view[:, ::-1] for view in views)] for views in groups], decoded.size)
 
 
 def _cut(whole: Pixels, name: str, side: int) -> list[Pixels]:

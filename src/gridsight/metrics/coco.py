@@ -9,17 +9,17 @@ from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
 from gridsight.core.arrays import Floats, Indices
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections
 
 _DETECTIONS_PER_CLASS_AND_IMAGE = 100
 
 
 def average_precisions(
-    truths: Sequence[Truth], founds: Sequence[Found], classes: int
+    truths: Sequence[GroundTruth], detections: Sequence[ImageDetections], classes: int
 ) -> dict[str, NDArray[np.float64]]:
     """`ap`, `ap50` and `ap75`, each (classes,). The value of a class with no objects means nothing."""
     truth = _collection([(t.boxes, t.labels, t.ignored.astype(int)) for t in truths], "iscrowd", classes)
-    found = _collection([(f.boxes, f.labels, f.scores) for f in founds], "score", classes)
+    found = _collection([(f.boxes, f.labels, f.scores) for f in detections], "score", classes)
     scorer = COCOeval_faster(truth, found, "bbox", print_function=lambda *_: None)
     # COCO's cap would hold a perfect detector below 1 on images more crowded than COCO's.
     most_objects = max(int(np.bincount(t.labels, minlength=1).max()) for t in truths)

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridsight.metrics import coco, voc
-from gridsight.metrics.scores import Found, Scores, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections, Scores
 
 
-def score_detection(truths: Sequence[Truth], founds: Sequence[Found], classes: int) -> Scores:
+def score_detection(
+    truths: Sequence[GroundTruth], detections: Sequence[ImageDetections], classes: int
+) -> Scores:
     """Score each image's detections. Means are over the classes that have objects; at least one must."""
-    curves = voc.curves(truths, founds, classes)
+    curves = voc.curves(truths, detections, classes)
     by_metric = {
-        name: values.tolist() for name, values in coco.average_precisions(truths, founds, classes).items()
+        name: values.tolist() for name, values in coco.average_precisions(truths, detections, classes).items()
     }
     by_metric["voc07"] = [curve.eleven_point_ap() if curve.objects else None for curve in curves]
     by_metric["voc"] = [curve.all_point_ap() if curve.objects else None for curve in curves]

@@ -18,7 +18,7 @@ TITLES = {
 }
 
 
-class Truth(NamedTuple):
+class GroundTruth(NamedTuple):
     """The labelled objects of one image."""
 
     boxes: Floats
@@ -28,7 +28,7 @@ class Truth(NamedTuple):
     """Crowd and `difficult` boxes: finding one is no hit, and no false alarm."""
 
 
-class Found(NamedTuple):
+class ImageDetections(NamedTuple):
     """The detections in one image."""
 
     boxes: Floats

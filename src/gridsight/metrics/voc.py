@@ -7,21 +7,21 @@ import numpy as np
 from gridsight.core.arrays import Flags
 from gridsight.core.geometry import pairwise_iou
 from gridsight.metrics.curves import Curve, by_class
-from gridsight.metrics.scores import Found, Truth
+from gridsight.metrics.scores import GroundTruth, ImageDetections
 
 _LAST_PIXEL = np.array([0, 0, 1, 1], dtype=np.float32)
 """To VOC a box includes its last pixel, and so is one wider and taller."""
 
 
 def curves(
-    truths: Sequence[Truth], founds: Sequence[Found], classes: int, overlap: float = 0.5
+    truths: Sequence[GroundTruth], detections: Sequence[ImageDetections], classes: int, overlap: float = 0.5
 ) -> list[Curve]:
     """A curve per class, from each image's truth and detections. A match needs an IoU above `overlap`."""
-    verdicts = [_match(truth, found, overlap) for truth, found in zip(truths, founds, strict=True)]
+    verdicts = [_match(truth, found, overlap) for truth, found in zip(truths, detections, strict=True)]
     hits, counted = (np.concatenate(column) for column in zip(*verdicts, strict=True))
-    scores = np.concatenate([found.scores for found in founds])[counted]
-    labels = np.concatenate([found.labels for found in founds])[counted]
-    images = np.repeat(np.arange(len(founds)), [len(found.scores) for found in founds])[counted]
+    scores = np.concatenate([found.scores for found in detections])[counted]
+    labels = np.concatenate([found.labels for found in detections])[counted]
+    images = np.repeat(np.arange(len(detections)), [len(found.scores) for found in detections])[counted]
     hits = hits[counted]
     objects = np.bincount(
         np.concatenate([truth.labels[~truth.ignored] for truth in truths]), minlength=classes
@@ -29,7 +29,7 @@ def curves(
     return by_class(labels, scores, hits, images, objects)
 
 
-def _match(truth: Truth, found: Found, overlap: float) -> tuple[Flags, Flags]:
+def _match(truth: GroundTruth, found: ImageDetections, overlap: float) -> tuple[Flags, Flags]:
     """For each detection: whether it is a hit, and whether it counts at all."""
     hits = np.zeros(len(found.scores), dtype=bool)
     if not len(truth.labels):

@@ -47,7 +47,7 @@ class Classifier(nn.Module):
         """Normalised (N, 3, H, W) images to (N, classes) logits."""
         return self.output(self.embed(images))
 
-    def answer_and_describe(self, images: Tensor) -> tuple[Tensor, ...]:
+    def forward_with_features(self, images: Tensor) -> tuple[Tensor, ...]:
         """The logits, then the descriptions."""
         described = self.embed(images)
         return self.output(described), described

@@ -7,7 +7,7 @@ from gridsight.core.card import Card
 from gridsight.core.detector import DETECTOR_PREFIX, DetectorSettings
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import SmallNetwork, require_in_catalog, small_network
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.networks.backbone import Classifier
 from gridsight.networks.densenet import DenseNet
 from gridsight.networks.resnet import ResNet

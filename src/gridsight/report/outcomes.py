@@ -26,37 +26,39 @@ class Outcome(NamedTuple):
     said_box: Floats | None = None
 
 
-def outcomes(samples: Sequence[Sample], answers: Sequence[Prediction], thresholds: Floats) -> list[Outcome]:
+def outcomes(
+    samples: Sequence[Sample], predictions: Sequence[Prediction], thresholds: Floats
+) -> list[Outcome]:
     """As `predict` answers by default. The samples' labels are the model's classes."""
     found: list[Outcome] = []
-    for image, (sample, answer) in enumerate(zip(samples, answers, strict=True)):
-        if isinstance(answer, Detections):
-            found += _of_boxes(image, sample, answer, thresholds)
-        elif answer.multi_label:
-            found += _of_labels(image, sample.labels, answer, thresholds)
+    for image, (sample, prediction) in enumerate(zip(samples, predictions, strict=True)):
+        if isinstance(prediction, Detections):
+            found += _of_boxes(image, sample, prediction, thresholds)
+        elif prediction.multi_label:
+            found += _of_labels(image, sample.labels, prediction, thresholds)
         else:
             found.append(
-                Outcome(image, int(sample.labels[0]), int(answer.indices[0]), float(answer.scores[0]))
+                Outcome(image, int(sample.labels[0]), int(prediction.indices[0]), float(prediction.scores[0]))
             )
     return found
 
 
-def _of_labels(image: int, labels: Indices, answer: Prediction, thresholds: Floats) -> Iterator[Outcome]:
-    true, said = np.isin(answer.indices, labels), answer.scores >= thresholds[answer.indices]
+def _of_labels(image: int, labels: Indices, prediction: Prediction, thresholds: Floats) -> Iterator[Outcome]:
+    true, said = np.isin(prediction.indices, labels), prediction.scores >= thresholds[prediction.indices]
     for row in np.flatnonzero(true | said):
-        label, score = int(answer.indices[row]), float(answer.scores[row])
+        label, score = int(prediction.indices[row]), float(prediction.scores[row])
         yield Outcome(image, label if true[row] else NOTHING, label if said[row] else NOTHING, score)
 
 
-def _of_boxes(image: int, sample: Sample, answer: Detections, thresholds: Floats) -> Iterator[Outcome]:
+def _of_boxes(image: int, sample: Sample, prediction: Detections, thresholds: Floats) -> Iterator[Outcome]:
     """Detections take objects of their own class first, best score first, and then any that are left."""
-    overlaps = pairwise_iou(answer.boxes, sample.boxes)
+    overlaps = pairwise_iou(prediction.boxes, sample.boxes)
     # As COCO has it, a box is in a crowd if half of it is.
-    inside = intersections(answer.boxes, sample.boxes) / areas(answer.boxes)[:, None]
+    inside = intersections(prediction.boxes, sample.boxes) / areas(prediction.boxes)[:, None]
     overlaps = np.where(sample.ignored, inside, overlaps)
-    same_class = answer.indices[:, None] == sample.labels
+    same_class = prediction.indices[:, None] == sample.labels
     free = np.ones(len(sample.labels), bool)
-    waiting = np.flatnonzero(answer.scores >= thresholds[answer.indices]).tolist()
+    waiting = np.flatnonzero(prediction.scores >= thresholds[prediction.indices]).tolist()
     for eligible in (overlaps * same_class, overlaps * ~sample.ignored):
         unmatched = []
         for row in waiting:
@@ -66,17 +68,22 @@ def _of_boxes(image: int, sample: Sample, answer: Detections, thresholds: Floats
                 free[at] = False
                 true, said, score = (
                     int(sample.labels[at]),
-                    int(answer.indices[row]),
-                    float(answer.scores[row]),
+                    int(prediction.indices[row]),
+                    float(prediction.scores[row]),
                 )
-                yield Outcome(image, true, said, score, sample.boxes[at], answer.boxes[row])
+                yield Outcome(image, true, said, score, sample.boxes[at], prediction.boxes[row])
         waiting = unmatched
     for row in waiting:
         yield Outcome(
-            image, NOTHING, int(answer.indices[row]), float(answer.scores[row]), None, answer.boxes[row]
+            image,
+            NOTHING,
+            int(prediction.indices[row]),
+            float(prediction.scores[row]),
+            None,
+            prediction.boxes[row],
         )
     for at in np.flatnonzero(free & ~sample.ignored):
-        best = answer.scores[same_class[:, at] & (overlaps[:, at] >= _OVERLAP)].max(initial=0)
+        best = prediction.scores[same_class[:, at] & (overlaps[:, at] >= _OVERLAP)].max(initial=0)
         yield Outcome(image, int(sample.labels[at]), NOTHING, float(best), sample.boxes[at])
 
 

@@ -13,14 +13,14 @@ import msgspec
 from gridsight.core.card import Card
 from gridsight.core.text import printable
 from gridsight.core.threads import map_ahead
-from gridsight.inference.evaluation import Answered, was_trained_on
+from gridsight.inference.evaluation import EvaluationOutputs, was_trained_on
 from gridsight.metrics.scores import TITLES
 from gridsight.report import charts
-from gridsight.report.findings import Findings
+from gridsight.report.analysis import Analysis
+from gridsight.report.history import TrainingHistory
 from gridsight.report.mistakes import worst_mistakes
 from gridsight.report.outcomes import NOTHING, Outcome, class_names
 from gridsight.report.pictures import Mark, Picture, around
-from gridsight.report.story import Story
 from gridsight.writers.targets import refuse_other_files, results_file
 
 _SIGNATURES = ("<!doctype html>\n<!-- a gridsight report -->",)
@@ -45,10 +45,14 @@ def refuse_to_replace(path: Path) -> None:
 
 
 def write_page(
-    path: Path, answered: Answered, findings: Findings, story: Story | None, testing: str = ""
+    path: Path,
+    outputs: EvaluationOutputs,
+    analysis: Analysis,
+    history: TrainingHistory | None,
+    testing: str = "",
 ) -> None:
     """`testing` names any views, scales or ensemble that the scores were measured with."""
-    card, evaluation = answered.card, answered.evaluation
+    card, evaluation = outputs.card, outputs.evaluation
     names = class_names(card)
     first, unit = next(iter(evaluation.metrics)), "boxes" if card.task == "detection" else "images"
     classes = [(label, *row) for label, row in enumerate(evaluation.per_class.items()) if row[1][unit]]
@@ -58,24 +62,24 @@ def write_page(
     template = environment.from_string(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
     page = template.render(
         card=card,
-        dataset=answered.dataset.name or "the data",
+        dataset=outputs.dataset.name or "the data",
         evaluation=evaluation,
         testing=testing,
         titles=TITLES,
         protocols=_PROTOCOLS,
-        intervals=findings.intervals,
+        intervals=analysis.intervals,
         unit=unit,
         class_count=len(classes),
         classes=classes[:_MOST_ROWS],
         names=names,
-        was_trained_on=was_trained_on(card, answered.dataset, answered.evaluation.split),
-        confusion=findings.confusion,
-        confused=_most_confused(findings.confusion) + [NOTHING] * bool(card.thresholds),
-        curves=_curves([label for label, *_ in classes[:_MOST_CURVES]], card, findings),
-        mistakes=[(kind, _illustrated(kind.worst, answered)) for kind in worst_mistakes(findings.outcomes)],
-        progress=_progress(story) if story else [],
-        examples=story.examples if story else [],
-        settings=dict(_flattened(_settings(card, story))),
+        was_trained_on=was_trained_on(card, outputs.dataset, outputs.evaluation.split),
+        confusion=analysis.confusion,
+        confused=_most_confused(analysis.confusion) + [NOTHING] * bool(card.thresholds),
+        curves=_curves([label for label, *_ in classes[:_MOST_CURVES]], card, analysis),
+        mistakes=[(kind, _illustrated(kind.worst, outputs)) for kind in worst_mistakes(analysis.outcomes)],
+        progress=_progress(history) if history else [],
+        examples=history.examples if history else [],
+        settings=dict(_flattened(_settings(card, history))),
     )
     with results_file(path, _SIGNATURES, _WHAT) as file:
         file.write(page)
@@ -88,11 +92,11 @@ def _most_confused(confusion: Counter[tuple[int, int]]) -> list[int]:
     return sorted(list(labels)[:_MOST_CONFUSED])
 
 
-def _curves(labels: list[int], card: Card, findings: Findings) -> list[charts.Chart]:
-    said = Counter(one.said for one in findings.outcomes)
+def _curves(labels: list[int], card: Card, analysis: Analysis) -> list[charts.Chart]:
+    said = Counter(one.said for one in analysis.outcomes)
     drawn = []
     for label in labels:
-        curve, right = findings.curves[label], findings.confusion[label, label]
+        curve, right = analysis.curves[label], analysis.confusion[label, label]
         if card.thresholds:
             dot, note = curve.above(card.thresholds[label]), f"threshold {card.thresholds[label]:.2f}"
         else:
@@ -101,12 +105,12 @@ def _curves(labels: list[int], card: Card, findings: Findings) -> list[charts.Ch
     return drawn
 
 
-def _illustrated(outcomes: list[Outcome], answered: Answered) -> list[tuple[Outcome, Picture, str]]:
-    source = answered.dataset.source
+def _illustrated(outcomes: list[Outcome], outputs: EvaluationOutputs) -> list[tuple[Outcome, Picture, str]]:
+    source = outputs.dataset.source
     top = os.path.abspath(source if source.is_dir() else source.parent)  # noqa: PTH100  (links stay as named)
 
     def illustrate(one: Outcome) -> tuple[Outcome, Picture, str]:
-        path = Path(os.path.abspath(answered.split.paths[one.image]))  # noqa: PTH100
+        path = Path(os.path.abspath(outputs.split.paths[one.image]))  # noqa: PTH100
         boxes = ((one.true_box, True), (one.said_box, False))
         picture = around(path, [Mark(box, is_label) for box, is_label in boxes if box is not None])
         return one, picture, path.relative_to(top).as_posix() if path.is_relative_to(top) else path.name
@@ -114,21 +118,23 @@ def _illustrated(outcomes: list[Outcome], answered: Answered) -> list[tuple[Outc
     return list(map_ahead(illustrate, outcomes))
 
 
-def _progress(story: Story) -> list[charts.Chart]:
-    names = [name for name in story.history[0] if name != "steps" and not name.startswith("voc")]
-    scores = {TITLES[name]: [(entry["steps"], entry[name]) for entry in story.history] for name in names}
-    loss = [charts.over_steps("Training loss", {"loss": story.losses}, None)] if story.losses else []
+def _progress(history: TrainingHistory) -> list[charts.Chart]:
+    names = [name for name in history.validations[0] if name != "steps" and not name.startswith("voc")]
+    scores = {
+        TITLES[name]: [(entry["steps"], entry[name]) for entry in history.validations] for name in names
+    }
+    loss = [charts.over_steps("Training loss", {"loss": history.losses}, None)] if history.losses else []
     return [*loss, charts.over_steps("Validation", scores, 1)]
 
 
-def _settings(card: Card, story: Story | None) -> dict[str, Any]:
+def _settings(card: Card, history: TrainingHistory | None) -> dict[str, Any]:
     model = {
         key: value
         for key, value in msgspec.to_builtins(card).items()
-        if key not in ("classes", "thresholds", "format") and not (story and key == "detector")
+        if key not in ("classes", "thresholds", "format") and not (history and key == "detector")
     }
     model["provenance"].pop("validation", None)  # They are scores, which the page has above.
-    return {"model": model, **(msgspec.to_builtins(story.recipe) if story else {})}
+    return {"model": model, **(msgspec.to_builtins(history.recipe) if history else {})}
 
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

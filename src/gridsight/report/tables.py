@@ -9,28 +9,30 @@ import msgspec
 
 from gridsight.core.files import replacing
 from gridsight.core.text import spreadsheet_text
-from gridsight.inference.evaluation import Answered
-from gridsight.report.findings import Findings
+from gridsight.inference.evaluation import EvaluationOutputs
+from gridsight.report.analysis import Analysis
+from gridsight.report.history import TrainingHistory
 from gridsight.report.outcomes import class_names
-from gridsight.report.story import Story
 
 
-def write_tables(folder: Path, answered: Answered, findings: Findings, story: Story) -> None:
-    evaluation, names = answered.evaluation, class_names(answered.card)
+def write_tables(
+    folder: Path, outputs: EvaluationOutputs, analysis: Analysis, history: TrainingHistory
+) -> None:
+    evaluation, names = outputs.evaluation, class_names(outputs.card)
     by_step: dict[float, dict[str, float]] = {
-        step: {"steps": step, "loss": loss} for step, loss in story.losses
+        step: {"steps": step, "loss": loss} for step, loss in history.losses
     }
-    for entry in story.history:
+    for entry in history.validations:
         by_step.setdefault(entry["steps"], {}).update(entry)
     tables: dict[str, Sequence[Mapping[str, Any]]] = {
         "metrics": [
             {"metric": name, "value": evaluation.metrics[name], "low": low, "high": high}
-            for name, (low, high) in findings.intervals.items()
+            for name, (low, high) in analysis.intervals.items()
         ],
         "classes": [{"class": name, **scores} for name, scores in evaluation.per_class.items()],
         "confusion": [
             {"true": names[true], "predicted": names[said], "count": count}
-            for (true, said), count in sorted(findings.confusion.items())
+            for (true, said), count in sorted(analysis.confusion.items())
         ],
         "history": [by_step[step] for step in sorted(by_step)],
     }

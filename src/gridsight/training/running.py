@@ -14,8 +14,8 @@ from gridsight.artifacts.model_file import MODEL_FILE, read_model_file
 from gridsight.artifacts.published import seconds_spent_downloading
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.progress import Progress, no_progress, progress_bar
-from gridsight.core.resizing import Square
-from gridsight.inference.evaluation import Answered
+from gridsight.core.resize import Square
+from gridsight.inference.evaluation import EvaluationOutputs
 from gridsight.training.finishing import reporting, warming
 from gridsight.training.loop.session import Session
 from gridsight.training.loop.validation import Validator
@@ -60,12 +60,12 @@ def run(job: Job, team: Team, started: float, allowed: float) -> Run:
         threads_within_quota(),
         _showing(job, state.standing) if team.leads else nullcontext(no_progress) as progress,
     ):
-        answered = session.run(job.folder, end, reserve, progress)
+        outputs = session.run(job.folder, end, reserve, progress)
     history, kept = state.standing.history, state.standing.kept
     assert kept is not None
     if team.leads:
         reporting.write_report(
-            job.folder, partial(_with_saved_model, answered, job, state, hardware), state, task
+            job.folder, partial(_with_saved_model, outputs, job, state, hardware), state, task
         )
         record = Finished(
             identity=job.identity,
@@ -93,14 +93,16 @@ def _showing(job: Job, standing: Standing) -> Iterator[Progress]:
         yield progress
 
 
-def _with_saved_model(answered: Answered | None, job: Job, state: RunState, hardware: Hardware) -> Answered:
+def _with_saved_model(
+    outputs: EvaluationOutputs | None, job: Job, state: RunState, hardware: Hardware
+) -> EvaluationOutputs:
     """The saved card has the thresholds. Answers that an earlier process had are worked out again."""
     stored = read_model_file(job.folder / MODEL_FILE)
-    if answered is None:
+    if outputs is None:
         validator = Validator(load_graph(stored), job.data, hardware, Team())
         validator.use_only(state.standing.validation_images or len(job.data.val))
-        answered = validator()
-    return answered._replace(card=stored.card)
+        outputs = validator()
+    return outputs._replace(card=stored.card)
 
 
 def _beginning(job: Job, hardware: Hardware, team: Team) -> tuple[RunState, Graph | None]:

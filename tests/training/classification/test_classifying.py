@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from PIL import Image
 
 import gridsight
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.data import training_data
 from gridsight.training.feeding.order import Part
 from gridsight.training.recipes import fast

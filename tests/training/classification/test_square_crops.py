@@ -4,7 +4,7 @@ from PIL import Image
 
 from gridsight.core.card import Card, Category, Normalisation
 from gridsight.core.images import decode
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.training.classification.crops import SquareCropper
 from gridsight.training.recipes.settings import ClassifierAugmentation
 

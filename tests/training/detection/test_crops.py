@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.data import read_dataset
 from gridsight.training.detection.crops import Cropper
 from gridsight.training.detection.sizing import choose_resize

@@ -2,7 +2,7 @@ import pytest
 from msgspec.structs import replace
 
 from gridsight import GridsightError
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.data import training_data
 from gridsight.training.recipes import papers
 from gridsight.training.recipes.choosing import choose_recipe, read_wishes

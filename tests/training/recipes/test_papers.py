@@ -7,7 +7,7 @@ import pytest
 from safetensors.torch import load_file
 
 import gridsight
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from tests.helpers import write_colours
 
 pytestmark = pytest.mark.usefixtures("unwarmed")

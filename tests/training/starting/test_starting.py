@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.card import Card, Category, Normalisation
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.networks import build_for
 from gridsight.training.recipes import papers
 from gridsight.training.starting.building import make_graph

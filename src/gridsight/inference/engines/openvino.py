@@ -15,7 +15,7 @@ from gridsight.core.arrays import Pixels
 from gridsight.core.card import Card
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.core.telemetry import import_openvino
 from gridsight.core.threads import cpu_quota
 from gridsight.inference.cache import digest, find, optional, store

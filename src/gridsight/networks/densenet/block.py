@@ -21,7 +21,7 @@ def can_fuse(maps: Tensor, norms: Iterable[nn.Module]) -> bool:
 
 def norm_relu(norm: nn.BatchNorm2d, maps: Tensor, *, fused: bool) -> Tensor:
     if fused and can_fuse(maps, [norm]):
-        from gridsight.networks.densenet.normalising import NormRelu  # Numba takes a moment to import.
+        from gridsight.networks.densenet.batch_norm import NormRelu  # Numba takes a moment to import.
 
         return NormRelu.apply(maps, norm, norm.weight, norm.bias)
     return norm(maps).relu_()

@@ -15,8 +15,8 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from gridsight.networks.densenet import kernels
+from gridsight.networks.densenet.batch_norm import Maps, Reader
 from gridsight.networks.densenet.block import Composite
-from gridsight.networks.densenet.normalising import Maps, Reader
 
 
 def fused_block(maps: Tensor, layers: list[list[Composite]]) -> Tensor:

@@ -58,7 +58,7 @@ class RFCN(nn.Module):
         """Detect objects in normalised (N, 3, H, W) images."""
         return self.detect(self.shared_maps(images))
 
-    def answer_and_describe(self, images: Tensor) -> tuple[Tensor, ...]:
+    def forward_with_features(self, images: Tensor) -> tuple[Tensor, ...]:
         """The fields of `Detected`, then the (N, width) means of the backbone's last maps."""
         stages = self.backbone(images)
         return *self.detect(self._maps_from(stages, images, None)), stages[-1].mean((2, 3))

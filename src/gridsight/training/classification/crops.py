@@ -9,7 +9,7 @@ from PIL import Image
 
 from gridsight.core.card import Card
 from gridsight.core.images import Decoded
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.training.feeding.cutting import cut, log_uniform
 from gridsight.training.recipes.settings import ClassifierAugmentation
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from gridsight.core.arrays import Floats
 from gridsight.core.geometry import areas
-from gridsight.core.resizing import PADDING_GREY, WholeImage
+from gridsight.core.resize import PADDING_GREY, WholeImage
 from gridsight.data import Split
 from gridsight.training.detection.scenes import Scene
 from gridsight.training.feeding.cutting import cut, log_uniform, mirror_at_random

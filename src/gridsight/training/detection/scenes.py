@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gridsight.core.arrays import Flags, Floats, Indices, Pixels
-from gridsight.core.resizing import PADDING_GREY
+from gridsight.core.resize import PADDING_GREY
 from gridsight.training.detection.targets import Objects
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.data import Split
 from gridsight.training.recipes.settings import DetectorRecipe
 

@@ -6,7 +6,7 @@ from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
 from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.data import Split
 from gridsight.networks import RFCN, Network
 from gridsight.training.detection import phases

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from gridsight.core.resizing import WholeImage
+from gridsight.core.resize import WholeImage
 from gridsight.data import Split
 from gridsight.training.detection.scenes import Scene
 from gridsight.training.feeding import order

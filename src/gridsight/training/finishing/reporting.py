@@ -9,11 +9,11 @@ from PIL import Image
 
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
-from gridsight.inference.evaluation import Answered
-from gridsight.report.findings import study
+from gridsight.inference.evaluation import EvaluationOutputs
+from gridsight.report.analysis import analyse
+from gridsight.report.history import TrainingHistory
 from gridsight.report.page import write_page
 from gridsight.report.pictures import Mark, Picture, whole
-from gridsight.report.story import Story
 from gridsight.report.tables import write_tables
 from gridsight.training.feeding.order import Part
 from gridsight.training.feeding.tinting import tinted
@@ -32,14 +32,14 @@ def estimated_seconds(card: Card, images: int) -> float:
     return _SECONDS + images * (each + _SECONDS_PER_SIGMOID * len(card.classes) * card.multi_label)
 
 
-def write_report(folder: Path, answer: Callable[[], Answered], state: RunState, task: Task) -> None:
+def write_report(folder: Path, answer: Callable[[], EvaluationOutputs], state: RunState, task: Task) -> None:
     """The model is safe by now, so a report that cannot be made costs only a warning."""
     try:
         examples = list(itertools.islice(_examples(task, state.recipe.batch_size), _EXAMPLES))
-        story = Story(state.recipe, state.standing.history, state.standing.losses, examples)
-        findings = study(answered := answer())
-        write_tables(folder, answered, findings, story)
-        write_page(folder / REPORT_FILE, answered, findings, story)
+        history = TrainingHistory(state.recipe, state.standing.history, state.standing.losses, examples)
+        analysis = analyse(outputs := answer())
+        write_tables(folder, outputs, analysis, history)
+        write_page(folder / REPORT_FILE, outputs, analysis, history)
     except GridsightError as error:
         log.warning("The model is saved, but its report is not: %s", error)
 

@@ -13,7 +13,7 @@ from gridsight.artifacts.model_file import MODEL_FILE
 from gridsight.core.errors import GridsightError, NotFinite, UnreadableImage
 from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
-from gridsight.inference.evaluation import Answered
+from gridsight.inference.evaluation import EvaluationOutputs
 from gridsight.training.loop.allocator import keeping_freed_memory
 from gridsight.training.loop.fitting import fit
 from gridsight.training.loop.pace import ClockPace, Pace, StepPace
@@ -56,7 +56,7 @@ class Session:
     def _recipe(self) -> Recipe:
         return self._state.recipe
 
-    def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> Answered | None:
+    def run(self, folder: Path, end: float, reserve: float, progress: Progress) -> EvaluationOutputs | None:
         """Train for the recipe's epochs, or until `reserve` seconds before `end` on the monotonic clock.
 
         Returns the kept model's answers on `val`, if this process has them.
@@ -92,7 +92,7 @@ class Session:
                     ) from error
                 standing.diverged = True
                 log.warning("Stopped early, because %s. The best model so far is kept; %s", error, advice)
-            return keeper.answered
+            return keeper.outputs
 
     def _prepare(self, deadline: float) -> None:
         """The other ranks are given the leader's weights later."""

@@ -10,7 +10,7 @@ from gridsight.core.errors import NotFinite
 from gridsight.core.results import Prediction
 from gridsight.data import TrainingData
 from gridsight.data.sampling import sample_of
-from gridsight.inference.evaluation import Answered, answers_for, score
+from gridsight.inference.evaluation import EvaluationOutputs, predict_split, score
 from gridsight.inference.model import Model
 from gridsight.training.team import Team
 
@@ -24,16 +24,16 @@ class Validator:
         self._dataset, self._split, self._team = data.dataset, data.val, team
         self._model = Model(graph.card, TorchEngine(graph, hardware))
 
-    def __call__(self) -> Answered:
+    def __call__(self) -> EvaluationOutputs:
         """For the graph's weights at this moment, which the caller has put in evaluation mode."""
         split, ranks, card = self._split, self._team.size, self._model.card
         shares = self._team.gather(self._answers(range(self._team.rank, len(split), ranks)))
         if failure := next((share for share in shares if isinstance(share, NotFinite)), None):
             raise failure
         lists = [share for share in shares if isinstance(share, list)]
-        answers = [lists[index % ranks][index // ranks] for index in range(len(split))]
-        return Answered(
-            card, self._dataset, split, answers, score(card, self._dataset, split, "val", answers)
+        predictions = [lists[index % ranks][index // ranks] for index in range(len(split))]
+        return EvaluationOutputs(
+            card, self._dataset, split, predictions, score(card, self._dataset, split, "val", predictions)
         )
 
     def seconds_per_image(self) -> float:
@@ -53,6 +53,6 @@ class Validator:
     def _answers(self, indices: range) -> list[Prediction] | NotFinite:
         """A failure is handed on, not raised, so that all ranks stop together."""
         try:
-            return list(answers_for(self._model, self._split.subset(indices)))
+            return list(predict_split(self._model, self._split.subset(indices)))
         except NotFinite as error:
             return error

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from gridsight.core.detector import DetectorSettings, paper_anchors
 from gridsight.core.model_names import small_network
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.training.recipes.settings import (
     ClassifierAugmentation,
     ClassifierRecipe,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta
 
 from gridsight.core.detector import MOST_REGIONS, DetectorSettings
-from gridsight.core.resizing import Fit, Side
+from gridsight.core.resize import Fit, Side
 from gridsight.core.settings import Compression, Count, Fraction, Positive, Settings
 
 Weight = Annotated[float, Meta(ge=0)]

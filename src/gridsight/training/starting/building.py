@@ -6,7 +6,7 @@ from gridsight.artifacts.graph import Graph
 from gridsight.core.card import Card, Category, Provenance
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import small_network
-from gridsight.core.resizing import Square
+from gridsight.core.resize import Square
 from gridsight.data import Split, TrainingData
 from gridsight.networks import build_for
 from gridsight.training.classification.initialising import initialise

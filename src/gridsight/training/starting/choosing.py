@@ -7,7 +7,7 @@ from pathlib import Path
 from gridsight.artifacts.bare_weights import DETR, is_bare_checkpoint, load_checkpoint, load_detr_backbone
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
-from gridsight.artifacts.locating import locate
+from gridsight.artifacts.locate import locate
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.card import Card, TaskName, task_of
 from gridsight.core.detector import DETECTOR_PREFIX

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gridsight.artifacts.model_file import MODEL_FILE
 from gridsight.artifacts.weights import load_tensors, save_model, save_tensors
 from gridsight.core.errors import GridsightError
-from gridsight.inference.evaluation import Answered, calibrated
+from gridsight.inference.evaluation import EvaluationOutputs, calibrated
 from gridsight.training.loop.stepper import Stepper
 from gridsight.training.storage.records import RunState
 from gridsight.training.storage.run_folder import CHECKPOINT_FILE, CHECKPOINT_KEY
@@ -25,7 +25,7 @@ class Keeper:
     def __init__(self, folder: Path, state: RunState, stepper: Stepper, team: Team, end: float) -> None:
         """`end` is when the whole command must be over, on `time.monotonic`'s clock."""
         self.standing = state.standing
-        self.answered: Answered | None = None
+        self.outputs: EvaluationOutputs | None = None
         """The kept model's, unless it was validated before the run was resumed."""
         self.folder, self._state, self._stepper, self._team, self._end = folder, state, stepper, team, end
         self._written_at, self._writing_seconds = time.monotonic(), 0.0
@@ -40,13 +40,13 @@ class Keeper:
             raise GridsightError(f"{path}: its tensors are not this run's") from error
         self._save_model_if_kept()
 
-    def validated(self, answered: Answered) -> None:
-        standing, headline, evaluation = self.standing, self._stepper.task.headline, answered.evaluation
+    def validated(self, outputs: EvaluationOutputs) -> None:
+        standing, headline, evaluation = self.standing, self._stepper.task.headline, outputs.evaluation
         standing.history.append({"steps": standing.steps, **evaluation.metrics})
         # A tie goes to the later weights, which have seen more.
         best = standing.kept is None or evaluation.metrics[headline] >= standing.kept.metrics[headline]
         if best or self._stepper.recipe.keep == "last":
-            standing.kept, standing.kept_steps, self.answered = evaluation, standing.steps, answered
+            standing.kept, standing.kept_steps, self.outputs = evaluation, standing.steps, outputs
         # In this order, the model on disk is never ahead of the checkpoint, and `restore` can catch it up.
         self.checkpoint()
         self._save_model_if_kept()

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from gridsight.core.card import Card
 from gridsight.core.model_names import small_network
-from gridsight.core.resizing import Fit, Square
+from gridsight.core.resize import Fit, Square
 from gridsight.training.recipes.settings import (
     ClassifierAugmentation,
     ClassifierRecipe,

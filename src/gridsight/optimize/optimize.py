@@ -1,0 +1,114 @@
+"""From a model and its data to the fastest file that passes the guard."""
+
+import logging
+import tempfile
+import time
+from pathlib import Path
+
+import onnx
+from msgspec.structs import replace
+
+from gridsight.artifacts.export_cache import cached_export, copy_export, fast_engine
+from gridsight.artifacts.hardware import Hardware, threads_within_quota
+from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.weights import load_graph
+from gridsight.core.errors import GridsightError
+from gridsight.core.files import replacing
+from gridsight.core.progress import progress_bar
+from gridsight.data import Split
+from gridsight.data.sampling import sample_of
+from gridsight.inference.evaluation import Evaluation, calibrated
+from gridsight.inference.model import Model
+from gridsight.optimize.candidates import Candidate
+from gridsight.optimize.data import SearchData
+from gridsight.optimize.finetune import can_teach, teach
+from gridsight.optimize.guard import Guard
+from gridsight.optimize.outcome import Measured, Optimization
+from gridsight.optimize.search import Search
+from gridsight.optimize.trials import Bench, Trial, describe, images_per_second
+
+log = logging.getLogger("gridsight")
+
+_CALIBRATION_IMAGES = 64
+_FEWEST_JUDGED_IMAGES = 500
+_BASELINE_SHARE = 0.15
+"""Of the time: the most that scoring the original may take."""
+_CLOSING_SECONDS = 5
+_CONFIRMATIONS = 3
+"""Time is kept for this many at the original's speed, which is enough for twice as many finalists."""
+_LEAST_SPEED_UP = 1.05
+
+
+def optimize(
+    stored: StoredModel, data: SearchData, out: Path, hardware: Hardware, max_drop: float, end: float
+) -> Optimization:
+    """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for training."""
+    graph, plain = load_graph(stored), cached_export(stored)
+    original = Model(stored.card, fast_engine(stored))
+    speed = images_per_second(original, data.val)
+    val = _affordable(data.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
+    training = data.training
+    guard = Guard(original, data.dataset, val, max_drop, training.train if training else None)
+    before = _measured(speed, plain, guard.whole.baseline)
+    log.info(
+        "As it is: %.0f images/s. Searching on %d of %d images", speed, len(guard.search.split), len(val)
+    )
+
+    def lesson(candidate: Candidate, until: float) -> Candidate | None:
+        assert training is not None
+        try:
+            with progress_bar(f"Training at {candidate.side} pixels") as progress:
+                return teach(candidate, stored, training, hardware, until, progress)
+        except GridsightError as error:  # What has passed so far is still worth having.
+            log.warning("Training stopped: %s", error.__cause__ or error)
+            return None
+
+    with tempfile.TemporaryDirectory() as scratch, threads_within_quota():
+        examples = training.train if training else guard.search.split
+        bench = Bench(guard.search, _at_most(examples, _CALIBRATION_IMAGES), Path(scratch))
+        search = Search(
+            Candidate(graph, exported=onnx.load(plain)),
+            bench,
+            lesson if training and can_teach(stored.card, training) else None,
+            end - _CLOSING_SECONDS - _CONFIRMATIONS * len(val) / 2 / speed,
+        )
+        for trial in search.finalists():
+            if time.monotonic() > end:
+                break
+            if trial.images_per_second < _LEAST_SPEED_UP * speed:
+                continue
+            verdict = guard.confirm(trial.open(), trial.predictions)
+            log.info("On all %d images, %s: %s", len(val), ", ".join(trial.changes), describe(verdict))
+            if verdict.passes:
+                _write(trial, verdict.evaluation, out)
+                after = _measured(trial.images_per_second, out, verdict.evaluation)
+                return Optimization(out, trial.changes, len(val), verdict.agreement, before, after)
+    copy_export(stored, out)
+    return Optimization(out, (), len(val), 1.0, before, before)
+
+
+def _affordable(val: Split, images: int) -> Split:
+    sample = sample_of(val, max(images, _FEWEST_JUDGED_IMAGES), seed=0)
+    if len(sample) < len(val):
+        log.warning(
+            "Judging by %d of %d images to stay in time; more minutes use more", len(sample), len(val)
+        )
+    return sample
+
+
+def _at_most(split: Split, count: int) -> Split:
+    """Spread evenly, since a split's images are often sorted by class."""
+    return split.subset(range(0, len(split), -(-len(split) // count)))
+
+
+def _measured(speed: float, file: Path, evaluation: Evaluation) -> Measured:
+    return Measured(speed, file.stat().st_size / 1e6, evaluation.metrics)
+
+
+def _write(trial: Trial, evaluation: Evaluation, out: Path) -> None:
+    card = calibrated(trial.card, evaluation, keep_unseen=True)
+    card = replace(card, provenance=replace(card.provenance, optimised=trial.changes))
+    export = onnx.load(trial.path)
+    onnx.helper.set_model_props(export, card.to_metadata())
+    with replacing(out) as scratch:
+        onnx.save(export, scratch)

@@ -45,6 +45,7 @@ def oriented(orientation):
 def test_ordinary_formats(tmp_path, name, mode, options):
     Image.fromarray(COLOUR).convert(mode, palette=Image.Palette.ADAPTIVE).save(tmp_path / name, **options)
     assert difference(tmp_path / name, COLOUR) < 4
+    assert decode((tmp_path / name).read_bytes()) == decode(tmp_path / name)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tif"])
@@ -91,7 +92,7 @@ def test_any_depth_in_a_16_bit_png(tmp_path, bits, colour_type, picture):
     path = save_png(
         tmp_path / "a.png", 48, 32, 16, colour_type, [row.tobytes() for row in samples.astype(">u2")]
     )
-    assert difference(path, picture) == 0
+    assert difference(path, picture) == difference(path.read_bytes(), picture) == 0
 
 
 @pytest.mark.parametrize("order", "<>")
@@ -187,6 +188,8 @@ def test_a_truncated_file_is_named(tmp_path, suffix, kept):
     path.write_bytes(path.read_bytes()[: int(path.stat().st_size * kept)])
     with pytest.raises(UnreadableImage, match=rf"a\.{suffix}: \w"):
         decode(path, short_side=8)
+    with pytest.raises(UnreadableImage, match=r"^the image's bytes: \w"):
+        decode(path.read_bytes())
 
 
 def test_heic_is_read_with_the_extra_and_names_it_without(tmp_path, monkeypatch):
@@ -194,6 +197,7 @@ def test_heic_is_read_with_the_extra_and_names_it_without(tmp_path, monkeypatch)
         tmp_path / "a.heic", quality=95
     )
     assert difference(tmp_path / "a.heic", COLOUR) < 6
+    assert difference((tmp_path / "a.heic").read_bytes(), COLOUR) < 6
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(UnreadableImage, match=r"gridsight\[heic\]"):
         decode(tmp_path / "a.heic")

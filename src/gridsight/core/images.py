@@ -1,5 +1,6 @@
 """The one image decoder: any ordinary image in, upright 8-bit RGB out."""
 
+import io
 import os
 import struct
 import threading
@@ -15,7 +16,9 @@ from gridsight.core import pixels
 from gridsight.core.arrays import Pixels
 from gridsight.core.errors import UnreadableImage
 
-ImageSource: TypeAlias = str | os.PathLike[str] | Image.Image | Pixels
+ImageFileSource: TypeAlias = str | os.PathLike[str] | bytes
+"""An image file's path, or its contents."""
+ImageSource: TypeAlias = ImageFileSource | Image.Image | Pixels
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo"}
@@ -60,13 +63,13 @@ class Header(NamedTuple):
 
 
 def decode(source: ImageSource, *, short_side: int = 0) -> Decoded:
-    """Decode a path, a PIL image or an (H, W), (H, W, 3) or (H, W, 4) array.
+    """Decode a path, a file's bytes, a PIL image or an (H, W), (H, W, 3) or (H, W, 4) array.
 
     A caller that will shrink the image names the short side it needs, in pixels. A JPEG is then decoded at
     the smallest scale that still has it, which is several times faster. A PIL image that is upright
     RGB already comes back as it is, not copied.
     """
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike | bytes):
         image, header = decode_file(source, short_side=short_side)
         return Decoded(image, header.size)
     if isinstance(source, Image.Image):
@@ -82,25 +85,26 @@ def decode(source: ImageSource, *, short_side: int = 0) -> Decoded:
     return Decoded(image, image.size)
 
 
-def decode_file(path: str | os.PathLike[str], *, short_side: int = 0) -> tuple[Image.Image, Header]:
+def decode_file(file: ImageFileSource, *, short_side: int = 0) -> tuple[Image.Image, Header]:
     """`decode` for a file, with what its header says."""
-    with _blaming(path), _open(path) as stored:
+    with _blaming(file), _open(file) as stored:
         header = _header(stored)
         if short_side:
             stored.draft(None, (short_side, short_side))
-        image = pixels.load_rgb(stored, reopen=lambda: _open(path))
+        image = pixels.load_rgb(stored, reopen=lambda: _open(file))
         # Pillow turns a TIFF upright as it loads it.
         return _turned(image, 1 if stored.format == "TIFF" else header.orientation), header
 
 
-def read_header(path: str | os.PathLike[str]) -> Header:
+def read_header(file: ImageFileSource) -> Header:
     """The size and orientation of an image file, without decoding its pixels."""
-    with _blaming(path), _open(path) as stored:
+    with _blaming(file), _open(file) as stored:
         return _header(stored)
 
 
 @contextmanager
-def _blaming(name: str | os.PathLike[str]) -> Iterator[None]:
+def _blaming(source: ImageFileSource) -> Iterator[None]:
+    name = "the image's bytes" if isinstance(source, bytes) else source
     try:
         yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
@@ -110,15 +114,18 @@ def _blaming(name: str | os.PathLike[str]) -> Iterator[None]:
         raise UnreadableImage(f"{name}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def _open(path: str | os.PathLike[str]) -> ImageFile.ImageFile:
+def _open(file: ImageFileSource) -> ImageFile.ImageFile:
+    def from_start() -> io.BytesIO | str:
+        return io.BytesIO(file) if isinstance(file, bytes) else os.fspath(file)
+
     try:
-        stored = Image.open(path, formats=_FORMATS)
+        stored = Image.open(from_start(), formats=_FORMATS)
         # Given a name, Pillow maps uncompressed files into memory, and then garbles a sideways TIFF.
         stored.filename = ""
         return stored
     except UnidentifiedImageError:
-        with Path(path).open("rb") as file:
-            start = file.read(12)
+        with io.BytesIO(file) if isinstance(file, bytes) else Path(file).open("rb") as stream:
+            start = stream.read(12)
     if not start:
         raise ValueError("the file is empty")
     if start.startswith(b"\xff\xd8"):
@@ -129,7 +136,7 @@ def _open(path: str | os.PathLike[str]) -> ImageFile.ImageFile:
         from pillow_heif import HeifImageFile
     except ImportError:
         raise ValueError("HEIC needs the `heic` extra: pip install 'gridsight[heic]'") from None
-    return HeifImageFile(os.fspath(path))
+    return HeifImageFile(from_start())
 
 
 def _check_size(size: tuple[int, int]) -> None:

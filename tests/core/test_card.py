@@ -22,7 +22,7 @@ def test_a_card_survives_storage():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2, "novelty": 1}, "newer than this release"),
+        ({"format": 99, "novelty": 1}, "newer than this release"),
         ({"novelty": 1}, "unknown field `novelty`"),
         ({"classes": [{"name": "a"}, {"name": "a"}]}, "not unique"),
         ({"architecture": "rfcn_resnet18"}, "detector settings"),

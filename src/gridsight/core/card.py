@@ -12,7 +12,7 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.resize import Resize, Square
 from gridsight.core.settings import Compression, Count, Fraction, Positive, Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "gridsight"
 
 Stored = TypeVar("Stored")

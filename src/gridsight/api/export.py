@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gridsight.artifacts.export_cache import copy_export
 from gridsight.artifacts.locate import locate
-from gridsight.artifacts.model_file import EXPORT_SUFFIX
+from gridsight.artifacts.model_file import EXPORT, EXPORT_SUFFIX
 from gridsight.core.files import output_path
 
 
@@ -18,4 +18,5 @@ def export(model: str | os.PathLike[str], out: str | os.PathLike[str]) -> Path:
 
 def export_path(out: str | os.PathLike[str]) -> Path:
     """`out`, once it is known that an export can go there."""
-    return output_path(out, EXPORT_SUFFIX, "an export")
+    EXPORT.check(path := output_path(out, EXPORT_SUFFIX, "an export"))
+    return path

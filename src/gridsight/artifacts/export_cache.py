@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.model_file import EXPORT, StoredModel
 from gridsight.core.choices import Precision
-from gridsight.core.files import replacing
 from gridsight.inference.cache import entry_for, find, store
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def fast_engine(stored: StoredModel, precision: Precision = "auto") -> "OpenVino
 
 def copy_export(stored: StoredModel, path: Path) -> None:
     source = cached_export(stored)
-    with replacing(path) as scratch:
+    with EXPORT.writing(path) as scratch:
         shutil.copyfile(source, scratch)
 
 

@@ -8,6 +8,7 @@ from safetensors import SafetensorError, safe_open
 
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
+from gridsight.core.files import Output
 from gridsight.inference.cache import entry_for, find, optional, store
 
 MODEL_FILE = "model.safetensors"
@@ -68,3 +69,14 @@ def read_export(path: Path) -> StoredModel:
     with optional():
         store(slot, lambda scratch: scratch.write_text(json.dumps(metadata)))
     return StoredModel(path, card, path.name)
+
+
+def _is_export(path: Path) -> bool:
+    try:
+        read_export(path)
+    except GridsightError:
+        return False
+    return True
+
+
+EXPORT = Output("an export by gridsight", _is_export)

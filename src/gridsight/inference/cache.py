@@ -16,7 +16,7 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import cache_folder, replacing
+from gridsight.core.files import cache_folder, create_folder, replacing, sha256
 
 log = logging.getLogger("gridsight")
 
@@ -50,9 +50,8 @@ def store(slot: Path, write: Callable[[Path], object]) -> Path:
     make_room()
     folder = slot.parent
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
+        create_folder(folder)
+    except GridsightError:
         folder = _spare_folder() / folder.name
     made = folder / f"{uuid.uuid4().hex}{slot.suffix}"
     with replacing(made) as scratch:
@@ -91,8 +90,7 @@ def content_digest(file: Path) -> str:
         if len(noted := bytes.fromhex(note.read_text())) == hashlib.sha256().digest_size:
             return noted.hex()
     settled = time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLED_NANOSECONDS
-    with file.open("rb") as stream:
-        content = hashlib.file_digest(stream, "sha256").hexdigest()
+    content = sha256(file)
     if settled:
         with optional(), replacing(note) as scratch:
             scratch.write_text(content)

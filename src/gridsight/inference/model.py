@@ -1,9 +1,10 @@
 """A model ready to answer: a card that says how to read an image, and an engine that runs the graph."""
 
+import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias, TypedDict, TypeVar, Unpack, overload
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 from PIL import Image
@@ -39,13 +40,39 @@ class Options(TypedDict, total=False):
 
 
 class Model:
-    def __init__(self, card: Card, engine: Engine, others: Sequence["Model"] = ()) -> None:
-        """`others` are classifiers of the same classes, whose probabilities are averaged with this one's."""
+    def __init__(
+        self,
+        card: Card,
+        engine: Engine,
+        others: Sequence["Model"] = (),
+        *,
+        load_network: Callable[[], Any] | None = None,
+    ) -> None:
+        """`others` are classifiers of the same classes, whose probabilities are averaged with this one's.
+
+        `load_network` reads the torch module, which this package cannot import.
+        """
         self.card = card
         self.engine = engine
+        self._load_network = load_network
         self._names = np.array(card.names)
-        self._members: list[Model] = [self, *others]
+        self._others = tuple(others)
         self._orders = [np.arange(len(card.classes)), *(_order_in(other.card, card) for other in others)]
+
+    @property
+    def _members(self) -> tuple["Model", ...]:
+        """Not stored: a model that held itself would keep its engine's memory until the collector ran."""
+        return (self, *self._others)
+
+    @functools.cached_property
+    def network(self) -> Any:
+        """The `torch.nn.Module`, on the CPU and in evaluation mode; of an ensemble, its first member's.
+
+        It is read from the model file on first use, so changing it does not change what `predict` runs.
+        """
+        if self._load_network is None:
+            raise GridsightError("this model has no torch module; open its model file with gridsight.load")
+        return self._load_network()
 
     def __repr__(self) -> str:
         networks = " + ".join(self.networks)
@@ -59,7 +86,7 @@ class Model:
     def fused_with(self, others: Sequence["Model"]) -> "Model":
         """An ensemble in which every network has the same weight, and reads images by its own card."""
         members = [member for model in (self, *others) for member in model._members]
-        return Model(self.card, self.engine, members[1:])
+        return Model(self.card, self.engine, members[1:], load_network=self._load_network)
 
     @overload
     def predict(self, images: ImageSource, **options: Unpack[Options]) -> Prediction: ...

@@ -13,29 +13,25 @@ _ROUNDING = 0.01
 """Pixels. Fractions written with six decimals overshoot an edge by less, which is not worth telling."""
 
 
-def fit_boxes(
-    split: Split, sizes: Indices, orientations: Indices, *, relative: bool
-) -> tuple[Split, list[Problem]]:
+def fit_boxes(split: Split, sizes: Indices, orientations: Indices) -> tuple[Split, list[Problem]]:
     """Repair a split as read, and say what was changed.
 
     `sizes` (images, 2) and `orientations` (images,) come from the images, with zeros for unreadable ones.
-    `relative` boxes are fractions of the upright image.
     """
     owners, stated, readable = split.owners(), split.sizes, orientations > 0
     finite = np.all(np.isfinite(split.boxes), axis=1)
     boxes = np.where(finite[:, None], split.boxes, 0)
     problems = list(_about_boxes(split, ~finite, Kind.MALFORMED, "has a coordinate that is not a number"))
-    if not relative and len(boxes) and 0 < np.abs(boxes).max() <= 1 and sizes.max() > 1:
-        message = (
-            "every box lies within the first pixel: this format needs pixels, not fractions of the image"
-        )
-        problems.append(Problem(Kind.MALFORMED, split.origins[owners[0]], message))
+    for source in np.unique(split.sources):
+        rows = (split.sources == source)[owners] & ~split.relative
+        if 0 < np.abs(boxes[rows]).max(initial=0) <= 1 and sizes.max() > 1:
+            message = "every box lies within the first pixel: this format needs pixels, not fractions"
+            problems.append(Problem(Kind.MALFORMED, split.origins[owners[rows.argmax()]], message))
 
-    sizes = np.where(readable[:, None], sizes, _stand_in_sizes(stated, boxes, owners, relative))
+    sizes = np.where(readable[:, None], sizes, _stand_in_sizes(stated, boxes, owners))
     limits = np.tile(sizes[owners], 2).astype(np.float32)
-    if relative:
-        boxes *= limits
-    split = replace(split, boxes=boxes.copy(), sizes=sizes)
+    np.multiply(boxes, limits, out=boxes, where=split.relative[:, None])
+    split = replace(split, boxes=boxes.copy(), sizes=sizes, relative=np.zeros_like(split.relative))
 
     differs = readable & stated.all(axis=1) & (stated != sizes).any(axis=1)
     sideways = differs & (orientations >= 5) & (stated[:, ::-1] == sizes).all(axis=1)
@@ -58,12 +54,11 @@ def fit_boxes(
     return replace(split, boxes=clipped).keeping(kept), problems
 
 
-def _stand_in_sizes(stated: Indices, boxes: Floats, owners: Indices, relative: bool) -> Indices:
+def _stand_in_sizes(stated: Indices, boxes: Floats, owners: Indices) -> Indices:
     """Sizes that hold the boxes, so that an unreadable image keeps its objects for a scorer to count."""
     sizes = np.maximum(stated, 1)
-    if not relative:
-        reach = np.maximum(boxes[:, :2], boxes[:, 2:]).clip(0, 2**31)
-        np.maximum.at(sizes, owners, np.ceil(reach).astype(np.int64))
+    reach = np.maximum(boxes[:, :2], boxes[:, 2:]).clip(0, 2**31)
+    np.maximum.at(sizes, owners, np.ceil(reach).astype(np.int64))
     return sizes
 
 

@@ -1,5 +1,6 @@
 """What a reader fills in: images and labels a row at a time, packed into columns as they come."""
 
+import hashlib
 from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,7 @@ class SplitBuilder:
         self._paths, self._origins = PathColumnBuilder(), PathColumnBuilder()
         self._sizes, self._owners, self._labels, self._lines = (array("i") for _ in range(4))
         self._boxes, self._ignored = array("f"), bytearray()
+        self._groups = array("q")
 
     def __len__(self) -> int:
         return len(self._sizes) // 2
@@ -38,6 +40,11 @@ class SplitBuilder:
         self._sizes.extend([round(side) if 0 < side < _MAX_SIDE - 1 else 0 for side in size])
         return len(self) - 1
 
+    def set_group(self, image: int, group: str) -> None:
+        """The id is a hash of the name, so that it is the same in every split and dataset."""
+        self._groups.extend([0] * (image + 1 - len(self._groups)))
+        self._groups[image] = int.from_bytes(hashlib.blake2b(group.encode(), digest_size=7).digest()) + 1
+
     def add_label(
         self, image: int, label: int, line: int = 0, box: Sequence[float] = (), ignored: bool = False
     ) -> None:
@@ -48,10 +55,12 @@ class SplitBuilder:
         self._boxes.extend(box)
         self._ignored.append(ignored)
 
-    def build(self) -> Split:
+    def build(self, relative: bool) -> Split:
         owners = np.frombuffer(self._owners, np.int32)
         order = np.argsort(owners, kind="stable")
         boxes = np.frombuffer(self._boxes, np.float32).reshape(-1, 4)
+        groups = np.zeros(len(self), np.int64)
+        groups[: len(self._groups)] = self._groups
         return Split(
             paths=self._paths.build(),
             sizes=np.array(self._sizes, np.int64).reshape(-1, 2),
@@ -61,6 +70,10 @@ class SplitBuilder:
             ignored=np.frombuffer(self._ignored, np.bool_)[order],
             origins=self._origins.build(),
             lines=np.frombuffer(self._lines, np.int32)[order],
+            relative=np.full(len(order), relative),
+            groups=groups,
+            sources=np.zeros(len(self), np.uint16),
+            label_set_ids=np.zeros(len(self), np.int32),
         )
 
 
@@ -122,8 +135,8 @@ class DatasetBuilder:
             if not self.survey.may_belong_to_test(split := self.finder.split_of(folder)):
                 self.report(Kind.UNLABELLED, path, f"{reason}, and is left out", split=split)
 
-    def build(self, task: TaskName, format: str) -> Dataset:
-        splits = {name: split.build() for name, split in self._splits.items() if len(split)}
+    def build(self, task: TaskName, format: str, *, relative: bool = False) -> Dataset:
+        splits = {name: split.build(relative) for name, split in self._splits.items() if len(split)}
         if splits and not self.finder.claimed_folders():
             raise GridsightError(
                 f"{self.survey.source}: none of the images was found, such as "

@@ -14,6 +14,9 @@ from gridsight.core.geometry import areas
 from gridsight.data.paths import PathColumn
 from gridsight.data.problems import Problem
 
+_PER_IMAGE = ("sizes", "groups", "sources", "label_set_ids")
+_PER_ROW = ("labels", "ignored", "lines", "relative")
+
 
 class Sample(NamedTuple):
     """One image and its labels."""
@@ -46,6 +49,16 @@ class Split:
     """The file that labels each image."""
     lines: NDArray[np.int32]
     """(rows,) each row's line in that file; 0 where the format has no useful lines."""
+    relative: Flags
+    """(rows,) boxes that are still fractions of the image. There are none once the boxes are fitted."""
+    groups: Indices
+    """(images,) equal for images of one patient, camera or the like, in any split; 0 for no group."""
+    sources: NDArray[np.uint16]
+    """(images,) positions in `Dataset.sources`."""
+    label_set_ids: NDArray[np.int32]
+    """(images,) rows of `label_sets`."""
+    label_sets: Flags | None = None
+    """(sets, classes) the classes that an image was checked for. None if every image was, for every class."""
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -70,6 +83,20 @@ class Split:
         present[self.owners(), labels] = True
         return present
 
+    def labelled(self, classes: int, images: Sequence[int] | Indices | slice = slice(None)) -> Flags:
+        """(images, classes) False where nobody looked for the class, so that its absence means nothing."""
+        ids = self.label_set_ids[images]
+        return np.ones((len(ids), classes), bool) if self.label_sets is None else self.label_sets[ids]
+
+    def checked_for(self, labelled: Flags) -> Self:
+        """The same images, of which `labelled` is to give this (images, classes) array."""
+        label_sets, ids = np.unique(labelled, axis=0, return_inverse=True)
+        return replace(
+            self,
+            label_sets=None if labelled.all() else label_sets,
+            label_set_ids=ids.ravel().astype(np.int32),
+        )
+
     def owners(self) -> Indices:
         """(rows,) the image that each row belongs to."""
         return np.repeat(np.arange(len(self)), np.diff(self.offsets))
@@ -85,42 +112,51 @@ class Split:
         offsets = offsets_of(counts)
         rows = np.repeat(self.offsets[:-1][chosen] - offsets[:-1], counts) + np.arange(offsets[-1])
         return replace(
-            self._with_rows(rows, offsets),
+            self.with_rows(rows, offsets),
             paths=self.paths.subset(chosen),
-            sizes=self.sizes[chosen],
             origins=self.origins.subset(chosen),
+            **{name: getattr(self, name)[chosen] for name in _PER_IMAGE},
         )
 
     def joined(self, other: Self) -> Self:
         """These images, then the other's."""
-        columns = ("sizes", "labels", "boxes", "ignored", "lines")
+        label_sets = None
+        if known := [split.label_sets for split in (self, other) if split.label_sets is not None]:
+            every_class = np.ones_like(known[0][:1])
+            ours, theirs = (
+                every_class if one.label_sets is None else one.label_sets for one in (self, other)
+            )
+            label_sets = np.concatenate([ours, theirs])
+            other = replace(other, label_set_ids=other.label_set_ids + np.int32(len(ours)))
+        columns = (*_PER_IMAGE, *_PER_ROW, "boxes")
         return replace(
             self,
             paths=self.paths.joined(other.paths),
             origins=self.origins.joined(other.origins),
             offsets=np.concatenate([self.offsets, self.offsets[-1] + other.offsets[1:]]),
+            label_sets=label_sets,
             **{name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in columns},
         )
 
     def keeping(self, rows: Flags) -> Self:
         """The same images with only the marked rows."""
         counts = np.bincount(self.owners()[rows], minlength=len(self))
-        return self._with_rows(np.flatnonzero(rows), offsets_of(counts))
+        return self.with_rows(np.flatnonzero(rows), offsets_of(counts))
 
-    def _with_rows(self, rows: Indices, offsets: Indices) -> Self:
+    def with_rows(self, rows: Indices, offsets: Indices) -> Self:
+        """The same images with these rows, shared out by `offsets`."""
         return replace(
             self,
             offsets=offsets,
-            labels=self.labels[rows],
             boxes=self.boxes[rows] if len(self.boxes) else self.boxes,
-            ignored=self.ignored[rows],
-            lines=self.lines[rows],
+            **{name: getattr(self, name)[rows] for name in _PER_ROW},
         )
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     source: Path
+    """The folder or file that was read; of several, the first."""
     task: TaskName
     format: str
     classes: tuple[str, ...]
@@ -128,12 +164,23 @@ class Dataset:
     """Some of `train`, `val` and `test`, or just `all`."""
     problems: tuple[Problem, ...] = field(default=(), repr=False)
     """What was repaired, left out or found suspect on the way."""
+    other_sources: tuple[Path, ...] = ()
+
+    @property
+    def sources(self) -> tuple[Path, ...]:
+        return (self.source, *self.other_sources)
+
+    @property
+    def title(self) -> str:
+        """What a message calls it."""
+        return " + ".join(map(str, self.sources))
 
     @property
     def name(self) -> str | None:
         """What a file that is passed around may call it. A home folder's name is its user's."""
-        source = self.source.resolve()
-        return None if source == Path.home().resolve() else source.name
+        sources = [source.resolve() for source in self.sources]
+        name = "+".join(source.name for source in sources if source != Path.home().resolve())
+        return name.encode(errors="replace").decode() or None
 
 
 def offsets_of(counts: Indices) -> Indices:

@@ -1,7 +1,7 @@
 """From what the user named to a `Dataset`: recognising the format, and choosing where there are several."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -12,11 +12,13 @@ from gridsight.core.errors import GridsightError
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset, Sample, Split
 from gridsight.data.inspection import inspect
+from gridsight.data.joining import join, only
 from gridsight.data.problems import Kind, Problem, refuse
 from gridsight.data.readers import coco, cvat, folders, table, voc, yolo
 from gridsight.data.survey import Survey
 
 Location: TypeAlias = str | os.PathLike[str]
+Locations: TypeAlias = Location | Sequence[Location]
 
 _READERS = (voc, coco, cvat, yolo, table)
 """In order of preference: the earlier ones can say more, such as which boxes are difficult."""
@@ -29,12 +31,15 @@ class _Labels(NamedTuple):
     files: list[Path]
 
 
-def read_dataset(path: Location, images: Location | None = None) -> Dataset:
-    """Read a dataset's folder or label file. `images` is where the images are, if they lie elsewhere.
+def read_dataset(
+    path: Locations, images: Location | None = None, *, classes: Sequence[str] | None = None
+) -> Dataset:
+    """Read a dataset's folder, label file or .zip, or several, which are joined by class name.
 
+    `images` is where the images are, if they lie elsewhere. `classes` keeps only those, in that order.
     Boxes are fitted to each image's header. `Dataset.problems` lists what that changed.
     """
-    return fitted(index_dataset(path, images))
+    return fitted(index_dataset(path, images, classes=classes))
 
 
 def fitted(dataset: Dataset) -> Dataset:
@@ -45,9 +50,27 @@ def fitted(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def index_dataset(path: Location, images: Location | None = None, *, with_test: bool = True) -> Dataset:
+def index_dataset(
+    path: Locations,
+    images: Location | None = None,
+    *,
+    classes: Sequence[str] | None = None,
+    with_test: bool = True,
+) -> Dataset:
     """The labels as the files have them, faults included. Boxes and sizes are not right until `inspect`."""
-    survey = Survey(path, images, with_test=with_test)
+    surveys = (Survey(one, images, with_test=with_test) for one in locations(path))
+    dataset = join([_read(survey) for survey in {survey.source: survey for survey in surveys}.values()])
+    return only(dataset, [classes] if isinstance(classes, str) else classes) if classes else dataset
+
+
+def locations(data: Locations) -> list[Location]:
+    """One location or several, as a list."""
+    if not (found := [data] if isinstance(data, str | os.PathLike) else list(data)):
+        raise GridsightError("no dataset was given: name its folder, label file or .zip")
+    return found
+
+
+def _read(survey: Survey) -> Dataset:
     options = [_Labels(reader.read, files) for reader in _READERS for files in reader.find(survey)]
     dataset = _chosen(options, survey) if options else _from_folders(survey)
     if not dataset.splits:

@@ -48,7 +48,7 @@ def inspect(
         facts, found = _look_at(name, split, decoding, progress)
         sizes, orientations, digests = facts[:, :2], facts[:, 2], facts[:, 3]
         if dataset.task == "detection":
-            split, repairs = fit_boxes(split, sizes, orientations, relative=dataset.format == "yolo")
+            split, repairs = fit_boxes(split, sizes, orientations)
             found += repairs
         splits[name], inspections[name] = split, Inspection(orientations > 0, digests)
         problems += [problem._replace(split=name) for problem in found]

@@ -11,3 +11,7 @@ MAX_YAML_ALIASES = 100
 MAX_LINE_CHARACTERS = 2**20
 MAX_NESTING = 64
 """Of folders, XML elements and YAML collections."""
+
+MAX_ARCHIVE_FILES = 5_000_000
+MAX_ARCHIVE_GROWTH = 100
+"""Unpacked over packed size. Photos hardly shrink, and label files to about a tenth."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import expanded
 from gridsight.data import names
+from gridsight.data.archives import is_archive, unpacked
 from gridsight.data.finder import ImageFinder
 from gridsight.data.listing import Listing
 from gridsight.data.paths import File
@@ -104,4 +105,4 @@ def _existing(given: str | os.PathLike[str]) -> Path:
         path.stat()
     except OSError as error:
         raise GridsightError(f"{given}: {error.strerror}") from error
-    return path
+    return unpacked(path) if is_archive(path) else path

@@ -14,7 +14,10 @@ BENCHMARKS = ("cifar10", "cifar100", "svhn", "voc2007", "voc2012", "voc07+12", "
 
 
 def locate_dataset(data: str | os.PathLike[str]) -> Path:
-    """`data` itself, unless it is a benchmark's name and no file or folder is called that."""
+    """`data` itself, unless it is a benchmark's name and no file or folder is called that.
+
+    A .zip is returned as it is, because the readers take it as they take a folder.
+    """
     if not isinstance(data, str) or data not in BENCHMARKS or Path(data).exists():
         return Path(data)
     folder = cache_folder() / "datasets" / data

@@ -35,6 +35,13 @@ _SPELLINGS = {
         "name",
     ),
     "split": ("split subset partition", "set"),
+    "group": (
+        "group groupid",
+        "patient patientid subjectid",
+        "lesionid studyid",
+        "video videoid sequenceid",
+        "camera cameraid",
+    ),
     "score": ("score",),
     "error": ("error",),
     "ignored": ("difficult", "iscrowd", "ignore"),
@@ -122,7 +129,9 @@ def read_columns(path: Path) -> Columns:
     delimiter, line, titles = find_header(path)
     roles = _roles(titles)
     if flags := _flag_columns(path, delimiter, line, titles):
-        named: dict[str, int] = {role: roles[role][0] for role in ("image", "split") if role in roles}
+        named: dict[str, int] = {
+            role: roles[role][0] for role in ("image", "split", "group") if role in roles
+        }
         return Columns(delimiter, line, titles, named, flags=flags)
     for role, (first, *others) in roles.items():
         if others:
@@ -148,7 +157,7 @@ def _flag_columns(path: Path, delimiter: str, line: int, titles: list[str]) -> t
     roles = _roles(titles)
     if "image" not in roles or "label" in roles:
         return ()
-    taken = roles["image"][:1] + roles.get("split", [])[:1]
+    taken = roles["image"][:1] + roles.get("split", [])[:1] + roles.get("group", [])[:1]
     flags = tuple(at for at, title in enumerate(titles) if title and at not in taken)
     cells = [cell for _, cell in _first_cells(path, delimiter, line, flags) if cell.strip()]
     return flags if len(flags) > 1 and 2 * sum(map(is_flag, cells)) > len(cells) else ()

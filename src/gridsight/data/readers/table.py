@@ -91,10 +91,13 @@ class _Table:
                 if not row["image"]:
                     raise ValueError("the row names no image")
                 image = self._builder.finder.find_or_expect(row["image"], self.file.folder, split)
+                self._last: int | None = None
                 if self.columns.flags:
                     self._add_flagged(cells, image, split, line)
                 else:
                     (self._add_box if self.columns.box else self._add_class)(row, image, split, line)
+                if row.get("group") and (owner := self._images.get((split, image), self._last)) is not None:
+                    self._builder[split].set_group(owner, row["group"])
         if self._has_decimal_comma and self._doubtful_number:
             raise self._doubtful_number
         self._settle_blanks()
@@ -140,7 +143,7 @@ class _Table:
         self._add_labels(marked, image, split, line)
 
     def _add_labels(self, labels: Iterable[int], image: File, split: str, line: int) -> None:
-        owner = self._builder[split].add_image(image, self.file)
+        owner = self._last = self._builder[split].add_image(image, self.file)
         for label in (distinct := dict.fromkeys(labels)):
             self._builder[split].add_label(owner, label, line)
         self._image_hashes.append(identity := hash((split, image)))

@@ -64,7 +64,7 @@ def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
     else:
         _read_undescribed(configs, builder)
     builder.report_unlabelled()
-    return builder.build("detection", "yolo")
+    return builder.build("detection", "yolo", relative=True)
 
 
 def _recognise(path: Path) -> None:

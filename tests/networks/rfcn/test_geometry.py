@@ -62,3 +62,7 @@ def test_each_anchor_sits_on_the_cell_that_scores_it():
     coarse[..., 1, 2] = 1
     anchors, logits, _ = network([torch.zeros(1, 1, 4, 6), coarse])
     assert anchors[logits[0].argmax()].tolist() == [40 - 40, 24 - 30, 40 + 40, 24 + 30]
+
+
+def test_suppression_is_kept_out_of_cuda_graphs():
+    assert torch.Tag.cudagraph_unsafe in torch.ops.gridsight.suppress.default.tags

@@ -12,8 +12,11 @@ _TINY = 1e-6
 
 
 def constant(values: Sequence[object], device: torch.device) -> Tensor:
-    """Made directly on a GPU, it would make the host wait for all the work before it."""
-    return torch.tensor(values, device="cpu").to(device, non_blocking=True)
+    """A small tensor on `device`, made without waiting for a CUDA device's earlier work.
+
+    CUDA has read the host's memory when the copy returns. MPS reads it later, when it may have been freed.
+    """
+    return torch.tensor(values, device="cpu").to(device, non_blocking=device.type == "cuda")
 
 
 def centres_and_sizes(boxes: Tensor) -> tuple[Tensor, Tensor]:

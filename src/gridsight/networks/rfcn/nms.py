@@ -7,7 +7,8 @@ from torchvision.ops import batched_nms
 from gridsight.networks.rfcn.boxes import gather
 
 
-@torch.library.custom_op("gridsight::suppress", mutates_args=())
+# The host reads how many boxes are left, which a CUDA graph cannot record, so the compiler must go around it.
+@torch.library.custom_op("gridsight::suppress", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
 def suppress(
     boxes: Tensor, scores: Tensor, overlap: float, floor: float, candidates: int, keep: int
 ) -> Tensor:

@@ -5,9 +5,9 @@ import torch
 
 from gridsight import GridsightError
 from gridsight.core.detector import DetectorSettings
-from gridsight.core.model_names import IMAGENET_NETWORKS
+from gridsight.core.model_names import DINOV2, IMAGENET_NETWORKS
 from gridsight.networks import build
-from gridsight.networks.catalog import DESIGNS
+from gridsight.networks.catalog import BACKBONES
 
 PAPERS_COUNTS = {
     "vgg11": 132_863_336,
@@ -70,13 +70,13 @@ def test_bottlenecks_and_compression_combine_freely(name, compression, widths):
 
 
 def test_every_name_has_a_design():
-    assert set(IMAGENET_NETWORKS) == set(DESIGNS)
+    assert {*IMAGENET_NETWORKS, DINOV2} == set(BACKBONES)
 
 
 @pytest.mark.parametrize("dilated", [False, True])
 @pytest.mark.parametrize("name", ["vgg11_lrn", "vgg16_c_bn", "densenet121", "resnet18", "resnet50"])
 def test_backbones_give_the_widths_and_strides_that_they_declare(name, dilated):
-    backbone = DESIGNS[name].backbone(dilated=dilated)
+    backbone = BACKBONES[name].design.backbone(dilated=dilated)
     shapes = [tuple(maps.shape[1:]) for maps in backbone(torch.zeros(1, 3, 64, 96))]
     assert shapes == [(w, 64 // s, 96 // s) for w, s in zip(backbone.widths, backbone.strides, strict=True)]
     assert backbone.strides[-1] == (16 if dilated else 32)
@@ -84,7 +84,9 @@ def test_backbones_give_the_widths_and_strides_that_they_declare(name, dilated):
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 def test_dilation_only_fills_in_between_the_strided_outputs(name):
-    strided, dilated = (DESIGNS[name].backbone(dilated=choice).double().eval() for choice in (False, True))
+    strided, dilated = (
+        BACKBONES[name].design.backbone(dilated=choice).double().eval() for choice in (False, True)
+    )
     dilated.load_state_dict(strided.state_dict())
     images = torch.randn(1, 3, 96, 128, dtype=torch.float64)
     torch.testing.assert_close(dilated(images)[-1][..., ::2, ::2], strided(images)[-1])

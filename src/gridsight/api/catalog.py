@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from gridsight.core.card import TaskName, task_of
-from gridsight.core.model_names import CATALOG, PUBLISHED
+from gridsight.core.model_names import CATALOG, has_weights
 from gridsight.networks import build
 
 
@@ -16,10 +16,10 @@ class CatalogEntry:
     parameters: int
     """In the paper's form of the network, with the paper's number of classes."""
     published: bool
-    """Whether it can predict at once, with ImageNet weights."""
+    """Whether it has published weights."""
 
 
 def models() -> list[CatalogEntry]:
     with torch.device("meta"):
         counts = {name: sum(weights.numel() for weights in build(name).parameters()) for name in CATALOG}
-    return [CatalogEntry(name, task_of(name), count, name in PUBLISHED) for name, count in counts.items()]
+    return [CatalogEntry(name, task_of(name), count, has_weights(name)) for name, count in counts.items()]

@@ -10,14 +10,20 @@ from gridsight.artifacts.model_file import (
     read_export,
     read_model_file,
 )
-from gridsight.artifacts.published import from_hub
-from gridsight.core.errors import GridsightError
+from gridsight.artifacts.published import from_hub, weights_file
+from gridsight.core.card import Card, Category, Provenance
+from gridsight.core.errors import GridsightError, suggestion
 from gridsight.core.files import expanded
-from gridsight.core.model_names import PUBLISHED, in_catalog, require_in_catalog
+from gridsight.core.model_names import DINOV2, PUBLISHED, TIMM_PREFIX, in_catalog, is_timm, require_in_catalog
+from gridsight.core.resize import Square
 
 CHECKPOINT_SUFFIXES = (".pth", ".pt", ".bin")
 _FILE_SUFFIXES = (".safetensors", EXPORT_SUFFIX, *CHECKPOINT_SUFFIXES)
 _DEFAULT_TAG = "tv_in1k"
+_DINOV2_REPOSITORY = "facebook/dinov2-small"
+
+NO_CLASSES = (Category("no class"),)
+"""In the card of a network that was published without a last layer."""
 
 
 def locate(model: str | os.PathLike[str]) -> StoredModel:
@@ -34,7 +40,11 @@ def locate(model: str | os.PathLike[str]) -> StoredModel:
     if isinstance(model, str) and not text.lower().endswith(_FILE_SUFFIXES):
         name, _, tag = text.partition(".")
         if re.fullmatch(r"\w[\w.-]*", text) and (in_catalog(name) or not path.exists()):
-            return _from_catalog(name, tag or _DEFAULT_TAG)
+            return _from_catalog(name, tag)
+        if text == _DINOV2_REPOSITORY:
+            return _from_catalog(DINOV2, "")
+        if is_timm(name) and not path.exists():
+            return from_hub(text if tag else _default_repository(name))
         # A mistyped path must not be sent to the hub, and `runs/name` has the form of an id.
         if (
             re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", text)
@@ -49,8 +59,29 @@ def locate(model: str | os.PathLike[str]) -> StoredModel:
 
 def _from_catalog(name: str, tag: str) -> StoredModel:
     require_in_catalog(name)
+    if name == DINOV2:
+        if tag:
+            raise GridsightError(f"{name}.{tag}: has one set of weights; leave the tag out")
+        provenance = Provenance(weights=_DINOV2_REPOSITORY)
+        card = Card(
+            architecture=name, classes=NO_CLASSES, resize=Square(224, 256, "bicubic"), provenance=provenance
+        )
+        return StoredModel(weights_file(_DINOV2_REPOSITORY), card, _DINOV2_REPOSITORY, foreign=True)
     if name not in PUBLISHED:
         raise GridsightError(
             f"{name}: has no published weights; train it with `gridsight train DATA --model {name}`"
         )
-    return from_hub(f"timm/{name}.{tag}")
+    return from_hub(f"timm/{name}.{tag or _DEFAULT_TAG}")
+
+
+def _default_repository(name: str) -> str:
+    import timm
+
+    own = name.removeprefix(TIMM_PREFIX)
+    settings = timm.get_pretrained_cfg(own) if timm.is_model(own) else None
+    if settings is None or not settings.hf_hub_id:
+        close = suggestion(own, timm.list_models())
+        raise GridsightError(
+            f"{name}: timm has published no such weights.{close} To train from scratch, add --weights none."
+        )
+    return str(settings.hf_hub_id)

@@ -1,6 +1,7 @@
 """Weights between files and networks. Nothing is pickled, and nothing in a file is ever run."""
 
 from collections.abc import Mapping
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -10,16 +11,25 @@ from torch import Tensor, nn
 
 from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.locate import NO_CLASSES, locate
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
-from gridsight.networks import Classifier, Network, build_for
+from gridsight.networks import Classifier, Network, build_for, vgg
+from gridsight.networks.timm_adapter import TimmBackbone
 
 _STEP_COUNTER = "num_batches_tracked"
+_REFERENCE = "reference_embedding"
+"""What a timm network made of a test pattern when it was saved. Its code is not ours, and may change."""
+_REFERENCE_TOLERANCE = 0.01
 
 
 def save_model(graph: Graph, path: Path) -> None:
-    save_tensors(graph.network.state_dict(), graph.card.to_metadata(), path)
+    tensors = graph.network.state_dict()
+    if isinstance(graph.network.backbone, TimmBackbone):
+        tensors[_REFERENCE] = _reference_embedding(graph.network)
+    save_tensors(tensors, graph.card.to_metadata(), path)
 
 
 def save_tensors(tensors: Mapping[str, Tensor], header: dict[str, str], path: Path) -> None:
@@ -44,12 +54,36 @@ def load_graph(stored: StoredModel) -> Graph:
         except GridsightError as error:
             raise GridsightError(f"{stored.path}: its card asks for {error}") from error
     tensors = load_tensors(stored.path)
+    reference = tensors.pop(_REFERENCE, None)
     if stored.foreign:
         assert isinstance(network, Classifier)
         tensors = translate(tensors, card.architecture, network)
-    if difference := first_difference(network, tensors):
-        raise GridsightError(f"{stored.path}: does not hold a {card.architecture} ({difference})")
-    return Graph(filled(network, tensors), card).eval()
+        if card.classes == NO_CLASSES:
+            width = network.output.in_features
+            tensors |= {"output.weight": torch.zeros(1, width), "output.bias": torch.zeros(1)}
+    difference = first_difference(network, tensors)
+    if not difference:
+        network = filled(_with_constants(network, card), tensors).eval()
+        if reference is not None and not _agree(_reference_embedding(network), reference):
+            difference = "it computes other features than when it was saved"
+    if difference:
+        advice = f"; install the timm that it was made with in place of {version('timm')}, or use its export"
+        advice *= isinstance(network.backbone, TimmBackbone) and not stored.foreign
+        raise GridsightError(f"{stored.path}: does not hold a {card.architecture} ({difference}){advice}")
+    return Graph(network, card).eval()
+
+
+def fill_pretrained(network: Network, name: str, *, with_output: bool) -> None:
+    """Copy the published weights of the classifier `name` into those layers of `network` that it has too."""
+    source = load_graph(locate(name)).network.state_dict()
+    for key, slot in network.state_dict().items():
+        if key not in source or (key.startswith("output.") and not with_output):
+            continue
+        tensor = vgg.for_window(source[key], slot.shape[1]) if key == "summary.fc6.weight" else source[key]
+        if tensor.shape == slot.shape:
+            slot.copy_(tensor)
+        elif not key.startswith("output."):
+            raise GridsightError(f"{name}: its published weights do not fit these settings; leave them out")
 
 
 def first_difference(network: nn.Module, tensors: Mapping[str, Tensor]) -> str | None:
@@ -73,3 +107,30 @@ def filled(network: Network, tensors: Mapping[str, Tensor]) -> Network:
     }
     network.load_state_dict(state, assign=True)
     return network
+
+
+def _with_constants(network: Network, card: Card) -> Network:
+    """`network`, built again off the meta device if it works out tensors that no file holds."""
+    saved = network.state_dict()
+    unsaved = any(name not in saved for name, _ in network.named_buffers()) or any(
+        isinstance(value, Tensor) for layer in network.modules() for value in vars(layer).values()
+    )
+    with torch.random.fork_rng(devices=[]):
+        return build_for(card) if unsaved else network
+
+
+def _reference_embedding(network: Network) -> Tensor:
+    side, device = network.backbone.fixed_size or 128, next(network.parameters()).device
+    pattern = (torch.arange(3 * side * side) * 7919 % 251 / 125 - 1).view(1, 3, side, side)
+    modes = {layer: layer.training for layer in network.modules()}
+    with torch.no_grad(), torch.autocast(device.type, enabled=False):
+        embedding = network.eval().forward_with_features(pattern.to(device))[-1]
+    for layer, training in modes.items():
+        layer.training = training
+    return embedding
+
+
+def _agree(found: Tensor, stored: Tensor) -> bool:
+    return found.shape == stored.shape and bool(
+        (found - stored).norm() <= _REFERENCE_TOLERANCE * stored.norm()
+    )

@@ -18,5 +18,5 @@ def models(as_json: bool) -> None:
         return
     print(f"{'name':20}{'task':16}{'parameters':>12}  weights")
     for entry in entries:
-        weights = "ImageNet" if entry.published else ""
+        weights = "published" if entry.published else ""
         print(f"{entry.name:20}{entry.task:16}{entry.parameters:12,}  {weights}".rstrip())

@@ -16,7 +16,9 @@ IMAGENET_NETWORKS = (
     *(f"densenet{depth}" for depth in (121, 161, 169, 201, 264)),
     *(f"resnet{depth}" for depth in (18, 34, 50, 101, 152)),
 )
-DETECTORS = tuple(DETECTOR_PREFIX + name for name in IMAGENET_NETWORKS)
+DINOV2 = "dinov2_small"
+TIMM_PREFIX = "timm/"
+DETECTORS = tuple(DETECTOR_PREFIX + name for name in (*IMAGENET_NETWORKS, DINOV2))
 
 # The DenseNet paper's Table 2, and a ResNet to compare with. Any other depth and width can be named too.
 SMALL_IMAGE_NETWORKS = (
@@ -28,12 +30,11 @@ SMALL_IMAGE_NETWORKS = (
     "densenet_bc_190_40",
     "resnet_110_1",
 )
-CATALOG = (*IMAGENET_NETWORKS, *SMALL_IMAGE_NETWORKS, *DETECTORS)
+CATALOG = (*IMAGENET_NETWORKS, DINOV2, *SMALL_IMAGE_NETWORKS, *DETECTORS)
 
 _UNPUBLISHED = ("vgg11_lrn", "vgg13_5x5", "vgg16_c", "vgg16_c_bn", "densenet264")
 PUBLISHED = tuple(name for name in IMAGENET_NETWORKS if name not in _UNPUBLISHED)
-"""The networks for which ImageNet weights can be downloaded."""
-
+"""The papers' networks for which ImageNet weights can be downloaded."""
 
 _MOST_DEPTH_TIMES_WIDTH = 10_000
 """The paper's largest network has 7,600."""
@@ -67,14 +68,32 @@ def small_network(name: str) -> SmallNetwork | None:
     return SmallNetwork(match[1], int(match[2]), int(match[3])) if match else None
 
 
+def split_tag(model: str) -> tuple[str, str]:
+    """`NAME.TAG` to the architecture and the tag of its weights. timm's name for one of ours means ours."""
+    name, _, tag = model.partition(".")
+    ours = name.replace(TIMM_PREFIX, "", 1)
+    return ours if ours.removeprefix(DETECTOR_PREFIX) in PUBLISHED else name, tag
+
+
+def is_timm(name: str) -> bool:
+    """Whether it has the form `timm/NAME`. Only building it tells whether timm has such a network."""
+    return re.fullmatch(rf"({DETECTOR_PREFIX})?{TIMM_PREFIX}\w+", name) is not None
+
+
+def has_weights(backbone: str) -> bool:
+    """Whether there are published weights to look for."""
+    return backbone in (*PUBLISHED, DINOV2) or is_timm(backbone)
+
+
 def in_catalog(name: str) -> bool:
-    return name in CATALOG or small_network(name) is not None
+    return name in CATALOG or is_timm(name) or small_network(name) is not None
 
 
 def require_in_catalog(name: str) -> None:
     if not in_catalog(name):
         raise GridsightError(
-            f"{name}: no such model.{suggestion(name, CATALOG)} `gridsight models` lists all."
+            f"{name}: no such model.{suggestion(name, CATALOG)} `gridsight models` lists all, "
+            "and timm's are named timm/NAME."
         )
     if not (small := small_network(name)):
         return

@@ -1,7 +1,7 @@
-"""VGG, DenseNet, ResNet and R-FCN as plain torch modules: tensors in and out, no files."""
+"""VGG, DenseNet, ResNet, R-FCN and timm's backbones as plain torch modules: tensors in and out."""
 
 from gridsight.networks.backbone import Backbone, Classifier
-from gridsight.networks.catalog import Network, build, build_for
+from gridsight.networks.catalog import BackboneSpec, Network, backbone_spec, build, build_for
 from gridsight.networks.rfcn import RFCN
 
-__all__ = ["RFCN", "Backbone", "Classifier", "Network", "build", "build_for"]
+__all__ = ["RFCN", "Backbone", "BackboneSpec", "Classifier", "Network", "backbone_spec", "build", "build_for"]

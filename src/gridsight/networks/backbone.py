@@ -1,4 +1,4 @@
-"""The contract that every family of networks keeps, and the classifier built on it."""
+"""The contract that every backbone keeps, and the classifier built on it."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,37 @@ from torch import Tensor, nn
 
 class Backbone(nn.Module):
     """Stages run in order. Stage i gives `widths[i]` channels at 1/`strides[i]` of the input's size."""
+
+    stages: nn.ModuleList
+    """The layers of each stage, by which training freezes them and sets their learning rates."""
+    widths: tuple[int, ...]
+    strides: tuple[int, ...]
+    fixed_size: int | None = None
+    """The side of its input, if it takes no other."""
+    size_multiple: int = 32
+    """Sides that are multiples of this lose no pixels at the edges."""
+    static_trace: bool = False
+    """Whether no operator holds a size, so that a trace at one size is right for all."""
+    splittable: bool = True
+    """Whether `run_stages` can start and stop at any stage."""
+
+    def forward(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
+        """Normalised (N, 3, H, W) images to the (N, C, h, w) maps of every stage, or of the first `depth`."""
+        raise NotImplementedError
+
+    def run_stages(self, inputs: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
+        """What stage `start` reads to what stage `stop` would read: maps, or a transformer's tokens."""
+        raise NotImplementedError
+
+    def as_maps(self, features: Tensor, images: Tensor) -> Tensor:
+        """What `run_stages` made of `images`, as (N, C, h, w)."""
+        return features
+
+
+class SequentialBackbone(Backbone):
+    """A backbone of our own layers, whose convolutions it gives He's initialisation."""
+
+    static_trace = True
 
     def __init__(self, stages: Sequence[nn.Module], widths: Sequence[int], strides: Sequence[int]) -> None:
         super().__init__()
@@ -20,25 +51,29 @@ class Backbone(nn.Module):
                     nn.init.zeros_(module.bias)
 
     def forward(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
-        """Normalised (N, 3, H, W) images to the (N, C, h, w) maps of every stage, or of the first `depth`."""
         maps = []
         for stage in self.stages[:depth]:
             images = stage(images)
             maps.append(images)
         return maps
 
+    def run_stages(self, inputs: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
+        for stage in self.stages[start:stop]:
+            inputs = stage(inputs)
+        return inputs
+
 
 class Classifier(nn.Module):
-    """A backbone, a `summary` that describes each position of its last maps, and a linear `output`.
+    """A backbone, the pre-logits layers (`summary` in stored files), average pooling and a linear `output`.
 
-    On an image of any size this is dense evaluation: `output` is linear, so giving it the mean description
+    On an image of any size this is dense evaluation: `output` is linear, so giving it the mean embedding
     equals averaging the map of class scores.
     """
 
-    def __init__(self, backbone: Backbone, summary: nn.Module, width: int, classes: int) -> None:
+    def __init__(self, backbone: Backbone, pre_logits: nn.Module, width: int, classes: int) -> None:
         super().__init__()
         self.backbone = backbone
-        self.summary = summary
+        self.summary = pre_logits
         self.output = nn.Linear(width, classes)
         nn.init.normal_(self.output.weight, std=0.01)
         nn.init.zeros_(self.output.bias)
@@ -48,20 +83,24 @@ class Classifier(nn.Module):
         return self.output(self.embed(images))
 
     def forward_with_features(self, images: Tensor) -> tuple[Tensor, ...]:
-        """The logits, then the descriptions."""
-        described = self.embed(images)
-        return self.output(described), described
+        """The logits, then the embeddings."""
+        embeddings = self.embed(images)
+        return self.output(embeddings), embeddings
 
-    def embed(self, images: Tensor) -> Tensor:
-        """The (N, width) descriptions that `output` reads."""
-        return self.summary(self.backbone(images)[-1]).mean((2, 3))
+    def embed(self, inputs: Tensor, start: int = 0) -> Tensor:
+        """Images, or what stage `start` reads, to the (N, width) embeddings that `output` reads."""
+        return self.pool(self.backbone.run_stages(inputs, start))
+
+    def pool(self, features: Tensor) -> Tensor:
+        """The last stage's output to (N, width) embeddings."""
+        return self.summary(features).mean((2, 3))
 
     def pretrained_parts(self) -> list[nn.Module]:
         """Those that published weights fill, whatever the classes. VGG's fc6 and fc7 are among them."""
         return [self.backbone, self.summary]
 
     def hidden_parts(self) -> list[nn.Module]:
-        """Those that neither read pixels nor give the answer."""
+        """Those that neither read pixels nor give the logits."""
         return [self.backbone.stages[1:]]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from gridsight.networks.backbone import Backbone, Classifier, average_pooled
+from gridsight.networks.backbone import Backbone, Classifier, SequentialBackbone, average_pooled
 from gridsight.networks.layers import ConvNorm
 
 
@@ -49,7 +49,7 @@ class ResNet:
             stages.append(nn.Sequential(first, *rest))
             widths.append(first.width)
             strides.append(strides[-1] * stride)
-        return Backbone(stages, widths, strides)
+        return SequentialBackbone(stages, widths, strides)
 
     def classifier(self, classes: int) -> Classifier:
         return average_pooled(self.backbone(), classes)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gridsight.networks.backbone import Backbone, Classifier
+from gridsight.networks.backbone import Backbone, Classifier, SequentialBackbone
 
 WIDTHS = (64, 128, 256, 512, 512)
 
@@ -54,7 +54,7 @@ class VGG:
                 channels = width
             stages.append(stage)
         stages.append(nn.Identity() if dilated else nn.MaxPool2d(2))
-        return Backbone(stages, (*WIDTHS, channels), (1, 2, 4, 8, 16, 16 if dilated else 32))
+        return SequentialBackbone(stages, (*WIDTHS, channels), (1, 2, 4, 8, 16, 16 if dilated else 32))
 
     def classifier(self, classes: int) -> Classifier:
         hidden = FullyConnected(window_for(self.size), self.dropout)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from gridsight.networks.backbone import Backbone, Classifier, average_pooled
+from gridsight.networks.backbone import Backbone, Classifier, SequentialBackbone, average_pooled
 from gridsight.networks.densenet.block import Composite, DenseBlock, Transition, norm_relu
 
 
@@ -67,7 +67,7 @@ class DenseNet:
             stages.append(nn.Sequential(parts))
             widths.append(channels)
             strides.append(stride)
-        return Backbone(stages, widths, strides)
+        return SequentialBackbone(stages, widths, strides)
 
     def classifier(self, classes: int) -> Classifier:
         return average_pooled(self.backbone(), classes)

@@ -7,11 +7,10 @@ DenseNets against ResNets of about the same sizes, all with the DenseNet paper's
 stopped comparison goes on where it was.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
-from harness import row, train_and_score
+from harness import argument_parser, row, train_and_score
 
 from gridsight.networks import build
 
@@ -26,7 +25,7 @@ COMPARISONS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("comparison", choices=COMPARISONS)
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--epochs", type=int, help="by default, the paper's")

@@ -3,14 +3,13 @@
 python benchmarks/densenet_cifar.py --out DIR [--data cifar10] [--model densenet_40_12] [--epochs N]
 """
 
-import argparse
 from pathlib import Path
 
-from harness import GRIDSIGHT, row, timed, train_and_score
+from harness import GRIDSIGHT, argument_parser, row, timed, train_and_score
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--data", default="cifar10")
     parser.add_argument("--model", default="densenet_40_12")

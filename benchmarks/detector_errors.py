@@ -5,11 +5,9 @@
 Each row after the first scores the same detections with one kind of error put right, or with Soft-NMS.
 """
 
-import argparse
-
 import numpy as np
 import torch
-from harness import DATA, row
+from harness import argument_parser, dataset, row
 from msgspec.structs import replace
 
 from gridsight.artifacts.hardware import Hardware
@@ -56,11 +54,11 @@ def soft_nms(found, sigma=0.3):
 
 @torch.inference_mode()
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("run")
     parser.add_argument("data")
     arguments = parser.parse_args()
-    hardware, data = Hardware.choose("cpu"), scoring_data(DATA / arguments.data, split="val")
+    hardware, data = Hardware.choose("cpu"), scoring_data(dataset(arguments.data), split="val")
     graph = hardware.place(load_graph(locate(arguments.run)))
     network, usual = graph.network, graph.network.settings
     truths, overlaps, detections = [], [], {usual.nms: [], 0.8: []}

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, PEERS, row, timed
+from harness import PEERS, dataset, row, timed
 
 import gridsight
 from gridsight.data import scoring_data
@@ -16,7 +16,7 @@ IMAGES = 200
 
 
 def against_faster_rcnn(run: Path, folder: Path) -> None:
-    model, paths = gridsight.load(run, device="cpu"), scoring_data(DATA / "bccd", split="val").split.paths
+    model, paths = gridsight.load(run, device="cpu"), scoring_data(dataset("bccd"), split="val").split.paths
     images = np.stack([model.card.resize.prepare(path).pixels for path in paths])
     np.save(folder / "images.npy", images)
     list(model.engine.run(images[:10]))

@@ -5,15 +5,14 @@
 Parts that need a trained model train it first, for the minutes in `TRAINED`, unless `--keep` holds it.
 """
 
-import argparse
 import functools
 import tempfile
 from pathlib import Path
 
 import detector_speed
-import optimized
-import prediction
-from harness import DATA, GRIDSIGHT, processor, timed
+import optimize_speed
+import predict_speed
+from harness import GRIDSIGHT, argument_parser, dataset, processor, timed
 
 TRAINED = {
     "flowers": ("flowers", "--minutes", 1),
@@ -26,12 +25,12 @@ PARTS = ("photos", "large-photos", "calls", "memory", "detector", "optimize-publ
 def trained(name: str, folder: Path) -> Path:
     data, *options = TRAINED[name]
     if not (folder / name).exists():
-        timed(*GRIDSIGHT, "train", DATA / data, *options, "--out", folder / name, "--json")
+        timed(*GRIDSIGHT, "train", dataset(data), *options, "--out", folder / name, "--json")
     return folder / name
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
     parser.add_argument("--models", nargs="+", default=["densenet121", "resnet50", "vgg16"])
     parser.add_argument("--trained", nargs="+", choices=TRAINED, default=list(TRAINED))
@@ -43,14 +42,14 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         run = functools.partial(trained, folder=folder)
         parts = {
-            "photos": lambda: prediction.photos(models, folder),
-            "large-photos": lambda: prediction.large_photos(models[0], folder),
-            "calls": lambda: prediction.calls(models[0]),
-            "memory": lambda: prediction.memory(Path(scratch)),
+            "photos": lambda: predict_speed.photos(models, folder),
+            "large-photos": lambda: predict_speed.large_photos(models[0], folder),
+            "calls": lambda: predict_speed.calls(models[0]),
+            "memory": lambda: predict_speed.memory(Path(scratch)),
             "detector": lambda: detector_speed.against_faster_rcnn(run("bccd"), folder),
-            "optimize-published": lambda: optimized.published(models, folder),
-            "optimize-trained": lambda: optimized.trained(
-                {run(name): DATA / TRAINED[name][0] for name in arguments.trained}, folder
+            "optimize-published": lambda: optimize_speed.published(models, folder),
+            "optimize-trained": lambda: optimize_speed.trained(
+                {run(name): dataset(TRAINED[name][0]) for name in arguments.trained}, folder
             ),
         }
         for name in arguments.parts or PARTS:

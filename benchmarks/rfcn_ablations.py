@@ -7,11 +7,10 @@ a step, and higher rates, at which so few steps learn something. Every run has t
 all. Scores are on `val`, of the last weights.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
-from harness import DATA, row, train_and_score
+from harness import argument_parser, dataset, row, train_and_score
 
 from gridsight.core.detector import paper_anchors
 
@@ -38,7 +37,7 @@ VARIANTS = {
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--only", nargs="+", choices=VARIANTS, default=list(VARIANTS))
     arguments = parser.parse_args()
@@ -55,7 +54,7 @@ def main() -> None:
                 arguments.epochs,
                 *changes,
             )
-            seconds, metrics = train_and_score(DATA / "bccd", Path(scratch) / name, *options, split="val")
+            seconds, metrics = train_and_score(dataset("bccd"), Path(scratch) / name, *options, split="val")
             row(name, f"{seconds:.0f}", *(f"{metrics[metric]:.3f}" for metric in ("voc07", "ap50", "ap")))
 
 

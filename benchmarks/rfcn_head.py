@@ -10,7 +10,7 @@ and RoIAlign.
 import time
 
 import torch
-from harness import row
+from harness import argument_parser, row
 from torchvision.models import resnet101
 from torchvision.ops import roi_align
 
@@ -35,6 +35,7 @@ def milliseconds(work, repeats: int) -> str:
 
 @torch.inference_mode()
 def main() -> None:
+    argument_parser(__doc__).parse_args()
     hardware = Hardware.choose()
     ours, conv5 = (hardware.place(one).eval() for one in (build("rfcn_resnet101"), resnet101().layer4))
     outputs = hardware.place(torch.nn.Linear(2048, 21 * 5))

@@ -2,23 +2,19 @@
 
     python benchmarks/training.py bccd 5 [--seeds 0 1] [--keep DIR] [OPTIONS OF train]
 
-DATA is a folder of ../shared/data, a stand-in, a benchmark's name or an absolute path.
+DATA is a name from public_data.py or synthetic_data.py, or anything that `train` takes.
 Scores come from `gridsight eval`, on `test` where there is one and otherwise on `val`.
 """
 
-import argparse
 import statistics
 import tempfile
 from pathlib import Path
 
-from harness import row, train_and_score
-from stand_ins import dataset_called
-
-from gridsight.downloads import BENCHMARKS
+from harness import argument_parser, dataset, row, train_and_score
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("minutes", type=float)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1])
@@ -26,7 +22,7 @@ def main() -> None:
     arguments, options = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder, name, scores = arguments.keep or Path(scratch), arguments.data, []
-        data = name if name in BENCHMARKS else dataset_called(name, folder)
+        data = dataset(name)
         for seed in arguments.seeds:
             out = folder / f"{Path(name).name}-{arguments.minutes:g}-{seed}"
             seconds, metrics = train_and_score(

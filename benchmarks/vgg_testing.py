@@ -6,11 +6,10 @@ Several scales, `dense+multi-crop` and `--ensemble` all average probabilities, s
 each scale, and the other rows are means of those. Rows with crops use only the first `--few` photos.
 """
 
-import argparse
 import functools
 
 import numpy as np
-from harness import DATA, row
+from harness import argument_parser, dataset, row
 
 import gridsight
 from gridsight.data import read_dataset
@@ -22,16 +21,16 @@ SCALES = (256, 384, 512)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--few", type=int, default=100)
     parser.add_argument(
         "--only", choices=("whole", "crops"), help="the rows for all photos, or those for a few"
     )
     arguments = parser.parse_args()
     few = arguments.few
-    dataset, load = read_dataset(DATA / "photos"), functools.cache(gridsight.load)
-    paths, known = list(dataset.splits["all"].paths), load("vgg16").card.class_indices()
-    truth = np.array([known[dataset.classes[label]] for label in dataset.splits["all"].labels])
+    data, load = read_dataset(dataset("photos")), functools.cache(gridsight.load)
+    paths, known = list(data.splits["all"].paths), load("vgg16").card.class_indices()
+    truth = np.array([known[data.classes[label]] for label in data.splits["all"].labels])
 
     @functools.cache
     def scores(name: str, views: str, scale: int) -> np.ndarray:

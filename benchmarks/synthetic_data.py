@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from harness import DATA
 from PIL import Image, ImageDraw, ImageFont
+from public_data import public
 
 from gridsight.core.drawing import matplotlib_file
 from gridsight.core.geometry import areas
@@ -20,7 +20,7 @@ Labelled = tuple[Image.Image, list[tuple[str, np.ndarray]]]
 
 def close_ups(folder: Path) -> Path:
     """One class that fills the image: aquarium's largest animals, each cut out with a small margin."""
-    splits, random = read_dataset(DATA / "aquarium").splits, np.random.default_rng(0)
+    splits, random = read_dataset(public("aquarium")).splits, np.random.default_rng(0)
 
     def close_up(split: str, number: int) -> Labelled:
         row = np.argsort(-splits[split].box_sides())[number]
@@ -40,10 +40,10 @@ def close_ups(folder: Path) -> Path:
 def look_alikes(folder: Path) -> Path:
     """Twelve classes in 2,048-pixel photos: tiles of three kinds of flower, each with one of four stripes."""
     random = np.random.default_rng(0)
-    backdrops = sorted((DATA / "photos" / "images").iterdir())
+    backdrops = sorted((public("photos") / "images").iterdir())
     kinds = ("daisy", "dandelion", "sunflowers")
     flowers = {
-        key: sorted(DATA.glob("flowers/{}/{}/*".format(*key))) for key in itertools.product(COUNTS, kinds)
+        key: sorted(public("flowers").joinpath(*key).iterdir()) for key in itertools.product(COUNTS, kinds)
     }
 
     def board(split: str, number: int) -> Labelled:
@@ -102,9 +102,4 @@ def letters(folder: Path) -> Path:
     return folder
 
 
-STAND_INS = {"letters": letters, "close-ups": close_ups, "look-alikes": look_alikes}
-
-
-def dataset_called(name: str, scratch: Path) -> Path:
-    """A stand-in, made in `scratch`; or a folder of ../shared/data, or any other by its absolute path."""
-    return STAND_INS[name](scratch / name) if name in STAND_INS else DATA / name
+SYNTHETIC = {"letters": letters, "close-ups": close_ups, "look-alikes": look_alikes}

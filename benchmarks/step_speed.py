@@ -1,15 +1,14 @@
 """A training step beside a tuned torchvision loop, on a GPU if there is one.
 
-    python benchmarks/steps.py [MODEL:BATCH...] [--peers eager memory_efficient compiled]
+    python benchmarks/step_speed.py [MODEL:BATCH...] [--peers eager memory_efficient compiled]
 
 The forms take turns for several rounds, and each keeps its fastest, since a shared machine's speed drifts.
 Memory is what the process gains after the network is built, which includes gradients and momenta.
 """
 
-import argparse
 from operator import itemgetter
 
-from harness import PEERS, row, timed
+from harness import PEERS, argument_parser, row, timed
 
 
 def fastest_rounds(model: str, batch: str, forms: list[str], steps: int, rounds: int) -> dict[str, dict]:
@@ -24,7 +23,7 @@ def fastest_rounds(model: str, batch: str, forms: list[str], steps: int, rounds:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("cases", nargs="*", default=["densenet121:16", "densenet_bc_100_12:64"])
     parser.add_argument("--peers", nargs="+", default=["eager", "memory_efficient", "compiled"])
     parser.add_argument("--ours", nargs="+", default=["gridsight"], help="also: gridsight-compiled")

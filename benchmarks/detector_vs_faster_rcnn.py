@@ -1,27 +1,26 @@
 """How soon gridsight reaches the validation AP that torchvision's Faster R-CNN reaches in 8 minutes.
 
-    python benchmarks/detector_race.py aquarium [--rates 1e-4 2e-4 4e-4] [--minutes 0.5 1 2]
+    python benchmarks/detector_vs_faster_rcnn.py aquarium [--rates 1e-4 2e-4 4e-4] [--minutes 0.5 1 2]
 
 Both start from ResNet-18's ImageNet weights. The peer's time is its training steps alone, and
 gridsight's is the whole command.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
-from harness import DATA, GRIDSIGHT, PEERS, row, timed
+from harness import GRIDSIGHT, PEERS, argument_parser, dataset, row, timed
 
 PEER_MINUTES = 8
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("data")
     parser.add_argument("--rates", type=float, nargs="+", default=[1e-4, 2e-4, 4e-4])
     parser.add_argument("--minutes", type=float, nargs="+", default=[0.5, 1, 2, 4])
     arguments = parser.parse_args()
-    data, best = DATA / arguments.data, 0.0
+    data, best = dataset(arguments.data), 0.0
     for rate in arguments.rates:
         _, (scores,) = timed(PEERS / "faster_rcnn.py", data, "--minutes", PEER_MINUTES, "--rate", rate)
         best = max(best, scores["ap"])

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import DATA, GRIDSIGHT, PEERS, row, timed
+from harness import GRIDSIGHT, PEERS, dataset, row, timed
 from PIL import Image
 
 import gridsight
@@ -27,9 +27,9 @@ REPEATS_OF_ONE = 5
 
 
 def labelled_photos(model: str) -> tuple[list[Path], list[int]]:
-    dataset, known = read_dataset(DATA / "photos"), locate(model).card.class_indices()
-    split = dataset.splits["all"]
-    return list(split.paths), [known[dataset.classes[label]] for label in split.labels]
+    data, known = read_dataset(dataset("photos")), locate(model).card.class_indices()
+    split = data.splits["all"]
+    return list(split.paths), [known[data.classes[label]] for label in split.labels]
 
 
 def programs(model: str, folder: Path) -> dict[str, tuple]:

@@ -3,8 +3,8 @@
 import itertools
 from pathlib import Path
 
-from harness import DATA, GRIDSIGHT, PEERS, row, timed
-from prediction import labelled_photos, seconds_and_top1, warm
+from harness import GRIDSIGHT, PEERS, dataset, row, timed
+from predict_speed import labelled_photos, seconds_and_top1, warm
 
 import gridsight
 from gridsight.data import training_data
@@ -37,7 +37,7 @@ def race(name: str, commands: dict[str, tuple], paths: list[Path], truth: list[i
 
 def published(models: list[str], folder: Path) -> None:
     for model in models:
-        out, _ = optimize(model, DATA / "photos", folder)
+        out, _ = optimize(model, dataset("photos"), folder)
         commands = {
             "OpenVINO by hand": (PEERS / "openvino_predict.py", folder, model),
             "optimized": (*GRIDSIGHT, "predict", out, "--json"),

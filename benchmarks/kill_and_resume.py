@@ -1,12 +1,11 @@
 """Kills `gridsight train` at random moments, resumes it, and compares the model with an unbroken run's.
 
-    python benchmarks/killing.py [--kills 50]
+    python benchmarks/kill_and_resume.py [--kills 50]
 
 Half of the kills, all with SIGKILL, go to each task. A process lives until it first writes a file and then
 for a random while, but every fifth is killed during that write.
 """
 
-import argparse
 import random
 import subprocess
 import sys
@@ -14,11 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import DATA, GRIDSIGHT, row, timed
+from harness import GRIDSIGHT, argument_parser, dataset, row, timed
 
 RUNS = {
-    "classifier": (DATA / "flowers", "--model", "densenet_bc_16_8", "--recipe", "paper", "--epochs", 60),
-    "detector": (DATA / "bccd", "--size", 96, "--epochs", 15, "--set", "validations=15"),
+    "classifier": ("flowers", "--model", "densenet_bc_16_8", "--recipe", "paper", "--epochs", 60),
+    "detector": ("bccd", "--size", 96, "--epochs", 15, "--set", "validations=15"),
 }
 LONGEST_LIFE = 1.5
 """In seconds, past the first write. Start-up, where nothing is at stake, would take most kills otherwise."""
@@ -38,16 +37,16 @@ def kill_once(command: list[str], folder: Path, chance: random.Random, *, while_
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argument_parser(__doc__)
     parser.add_argument("--kills", type=int, default=50)
     wanted, chance, differ = parser.parse_args().kills // len(RUNS), random.Random(0), False
     row("task", "kills", "runs finished", "identical to the unbroken run")
     with tempfile.TemporaryDirectory() as scratch:
-        for task, options in RUNS.items():
+        for task, (data, *options) in RUNS.items():
             train = [
                 *GRIDSIGHT,
                 "train",
-                *map(str, options),
+                *map(str, (dataset(data), *options)),
                 "--set=keep=last",
                 "--device=cpu",
                 "--json",

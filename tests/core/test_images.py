@@ -8,7 +8,8 @@ import pytest
 from PIL import Image, ImageFile, ImageOps
 
 from gridsight.core.errors import UnreadableImage
-from gridsight.core.images import MAX_PIXELS, decode, read_header
+from gridsight.core.images import MAX_PIXELS, decode, read_header, read_samples
+from gridsight.core.pixels import fit_intensity_range, robust_extremes
 
 RAMP = np.linspace(0, 255, 48 * 32).reshape(32, 48).round().astype(np.uint8)
 COLOUR = np.dstack([RAMP, RAMP[::-1], RAMP[:, ::-1]])
@@ -201,3 +202,28 @@ def test_heic_is_read_with_the_extra_and_names_it_without(tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "pillow_heif", None)
     with pytest.raises(UnreadableImage, match=r"gridsight\[heic\]"):
         decode(tmp_path / "a.heic")
+
+
+def test_a_fitted_range_is_one_scale_for_every_deep_image(tmp_path):
+    levels = [1000, 1030, 4000, 4100]
+    flats = [np.full((8, 8), level, np.uint16) for level in levels]
+    flats[0][3, 3], flats[1][3, 3] = 65535, 0  # A hot pixel and a dead one.
+    for level, samples in zip(levels, flats, strict=True):
+        Image.fromarray(samples).save(tmp_path / f"{level}.png")
+    fitted = fit_intensity_range(robust_extremes(read_samples(tmp_path / f"{level}.png")) for level in levels)
+    assert fitted == (845, 4255)
+    for level, samples in zip(levels, flats, strict=True):
+        colour = save_png(tmp_path / "rgb.png", 1, 1, 16, 2, [level.to_bytes(2) * 3])
+        for source in (tmp_path / f"{level}.png", samples, Image.fromarray(samples), colour):
+            image = decode(source, intensity_range=fitted).image
+            assert image.getpixel((0, 0)) == (round(np.interp(level, fitted, (0, 255))),) * 3
+    assert difference(RAMP, RAMP, intensity_range=fitted) == 0
+
+
+def test_a_range_keeps_small_objects_but_not_one_overexposed_image():
+    field = np.full((200, 200), 100, np.uint16)
+    field[5:7, 5:7] = 900
+    assert robust_extremes(field) == (100, 900)
+    assert fit_intensity_range([(100, 900)] * 99 + [(60000, 65535)]) == (60, 940)
+    assert fit_intensity_range([(0, 4095)]) == (0, 4095)
+    assert fit_intensity_range([(7, 7), robust_extremes(np.full((2, 2), np.nan))]) is None

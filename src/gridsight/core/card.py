@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self, TypeAlias, TypeVar
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from gridsight.core.detector import DETECTOR_PREFIX, DetectorSettings
 from gridsight.core.errors import GridsightError
@@ -44,11 +45,20 @@ class Provenance(Settings, frozen=True, omit_defaults=True):
     dataset: str | None = None
     seed: int | None = None
     sample_share: Fraction = 1
-    """Of the images, those that the run could afford. With the seed, it says which were held out."""
+    """Of the images, those that the run could afford."""
     steps: int | None = None
     validation: dict[str, float] = msgspec.field(default_factory=dict)
     optimised: tuple[str, ...] = ()
     """What `optimize` changed. Such an export need not have the layers that its architecture names."""
+    temperature: Positive = 1
+    """What a classifier's last layer has been divided by, to calibrate its scores."""
+    seen: tuple[str, ...] = ()
+    """Hashes of the images that the model learned from: an entry for each run, its ancestors' first."""
+
+    @property
+    def predates_hashes(self) -> bool:
+        """Whether a format 1 run trained it. Then only the seed and the share tell what was held out."""
+        return self.seed is not None and not self.seen
 
 
 class Card(Settings, frozen=True, kw_only=True):
@@ -101,7 +111,7 @@ class Card(Settings, frozen=True, kw_only=True):
 
     def to_metadata(self) -> dict[str, str]:
         """The entry for a safetensors header or an ONNX model's metadata."""
-        return {METADATA_KEY: msgspec.json.encode(self).decode()}
+        return {METADATA_KEY: msgspec.json.encode(replace(self, format=FORMAT_VERSION)).decode()}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], file: Path) -> Self:

@@ -7,14 +7,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from gridsight.core import pixels
 from gridsight.core.arrays import Pixels
 from gridsight.core.errors import UnreadableImage
+from gridsight.core.pixels import IntensityRange
 
 ImageFileSource: TypeAlias = str | os.PathLike[str] | bytes
 """An image file's path, or its contents."""
@@ -60,38 +62,51 @@ class Header(NamedTuple):
     """Width and height of the upright image."""
     orientation: int
     """EXIF orientation, 1 to 8. From 5 on, the stored frame has its sides exchanged."""
+    deep: bool
+    """Whether a sample has more than 8 bits."""
 
 
-def decode(source: ImageSource, *, short_side: int = 0) -> Decoded:
+def decode(
+    source: ImageSource, *, short_side: int = 0, intensity_range: IntensityRange | None = None
+) -> Decoded:
     """Decode a path, a file's bytes, a PIL image or an (H, W), (H, W, 3) or (H, W, 4) array.
 
     A caller that will shrink the image names the short side it needs, in pixels. A JPEG is then decoded at
     the smallest scale that still has it, which is several times faster. A PIL image that is upright
-    RGB already comes back as it is, not copied.
+    RGB already comes back as it is, not copied. `intensity_range` applies to samples of more than 8 bits.
     """
     if isinstance(source, str | os.PathLike | bytes):
-        image, header = decode_file(source, short_side=short_side)
+        image, header = decode_file(source, short_side=short_side, intensity_range=intensity_range)
         return Decoded(image, header.size)
     if isinstance(source, Image.Image):
         with _blaming(getattr(source, "filename", "") or "the image"), _CALLERS_IMAGE:
             _check_size(source.size)
             orientation = _orientation(source)
             source.load()
-            image = _turned(pixels.to_rgb(source), 1 if source.format == "TIFF" else orientation)
+            image = _turned(
+                pixels.to_rgb(source, intensity_range), 1 if source.format == "TIFF" else orientation
+            )
     else:
         with _blaming("the array"):
-            image = pixels.from_array(np.asarray(source))
+            image = pixels.from_array(np.asarray(source), intensity_range)
             _check_size(image.size)
     return Decoded(image, image.size)
 
 
-def decode_file(file: ImageFileSource, *, short_side: int = 0) -> tuple[Image.Image, Header]:
+def decode_file(
+    file: ImageFileSource, *, short_side: int = 0, intensity_range: IntensityRange | None = None
+) -> tuple[Image.Image, Header]:
     """`decode` for a file, with what its header says."""
     with _blaming(file), _open(file) as stored:
         header = _header(stored)
         if short_side:
             stored.draft(None, (short_side, short_side))
-        image = pixels.load_rgb(stored, reopen=lambda: _open(file))
+        if header.deep:
+            samples = pixels.load_samples(stored, reopen=lambda: _open(file))
+            image = pixels.from_deep(samples, stored.info.get("transparency"), intensity_range)
+        else:
+            stored.load()
+            image = pixels.to_rgb(stored)
         # Pillow turns a TIFF upright as it loads it.
         return _turned(image, 1 if stored.format == "TIFF" else header.orientation), header
 
@@ -100,6 +115,13 @@ def read_header(file: ImageFileSource) -> Header:
     """The size and orientation of an image file, without decoding its pixels."""
     with _blaming(file), _open(file) as stored:
         return _header(stored)
+
+
+def read_samples(file: ImageFileSource) -> NDArray[Any]:
+    """A deep image's (H, W) or (H, W, C) samples as the file has them."""
+    with _blaming(file), _open(file) as stored:
+        _check_size(stored.size)
+        return pixels.load_samples(stored, reopen=lambda: _open(file))
 
 
 @contextmanager
@@ -150,7 +172,7 @@ def _header(stored: Image.Image) -> Header:
     _check_size(stored.size)
     orientation = _orientation(stored)
     exchanged = orientation >= 5 and stored.format != "TIFF"  # a TIFF's size is upright already
-    return Header(stored.size[::-1] if exchanged else stored.size, orientation)
+    return Header(stored.size[::-1] if exchanged else stored.size, orientation, pixels.is_deep(stored))
 
 
 def _orientation(image: Image.Image) -> int:

@@ -9,6 +9,7 @@ from PIL import Image
 
 from gridsight.core.arrays import Pixels
 from gridsight.core.images import Decoded, ImageSource, decode
+from gridsight.core.pixels import IntensityRange
 from gridsight.core.settings import Settings
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
@@ -29,7 +30,20 @@ class Prepared(NamedTuple):
     """Width and height of the upright original."""
 
 
-class Square(Settings, frozen=True, tag="square", tag_field="kind"):
+class _Preprocessing(Settings, frozen=True, kw_only=True, tag_field="kind"):
+    intensity_range: IntensityRange | None = None
+    """Fitted to the training images, if they were deep. Without it, each deep image is scaled by itself."""
+
+    def __post_init__(self) -> None:
+        if self.intensity_range and not self.intensity_range[0] < self.intensity_range[1]:
+            raise ValueError("the intensity range does not rise")
+
+    def decode(self, source: ImageSource, *, short_side: int = 0) -> Decoded:
+        """The image as this model's network is to see it, before any resizing."""
+        return decode(source, short_side=short_side, intensity_range=self.intensity_range)
+
+
+class Square(_Preprocessing, frozen=True, tag="square"):
     """Scale the short side to `short_side`, then keep the central square of `size` pixels.
 
     With a `fit` of `pad` or `stretch`, the image is first made square, so that none of it is cut off.
@@ -41,11 +55,12 @@ class Square(Settings, frozen=True, tag="square", tag_field="kind"):
     fit: Fit = "crop"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.short_side < self.size:
             raise ValueError("the short side is smaller than the crop")
 
     def prepare(self, source: ImageSource) -> Prepared:
-        decoded = decode(source, short_side=self.short_side)
+        decoded = self.decode(source, short_side=self.short_side)
         return Prepared(self.centre(decoded, self.short_side, (self.size, self.size)), decoded.size)
 
     def fitted(self, decoded: Decoded, side: int) -> Decoded:
@@ -76,7 +91,7 @@ class Square(Settings, frozen=True, tag="square", tag_field="kind"):
         return np.asarray(image.resize(kept, resample, (x1, y1, min(x2, image.width), min(y2, image.height))))
 
 
-class WholeImage(Settings, frozen=True, tag="whole_image", tag_field="kind"):
+class WholeImage(_Preprocessing, frozen=True, tag="whole_image"):
     """Scale the whole image until its short side is `short_side` or its long side is `long_side`."""
 
     short_side: Side
@@ -98,7 +113,7 @@ class WholeImage(Settings, frozen=True, tag="whole_image", tag_field="kind"):
         return width, height
 
     def prepare(self, source: ImageSource) -> Prepared:
-        decoded = decode(source, short_side=self.short_side)
+        decoded = self.decode(source, short_side=self.short_side)
         return Prepared(self.whole(decoded), decoded.size)
 
     def whole(self, decoded: Decoded) -> Pixels:

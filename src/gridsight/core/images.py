@@ -4,6 +4,7 @@ import io
 import os
 import struct
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,9 +19,17 @@ from gridsight.core.arrays import Pixels
 from gridsight.core.errors import UnreadableImage
 from gridsight.core.pixels import IntensityRange
 
+
+class LazyImage(ABC):
+    """An image that is held in a form of its own until it is needed, such as a video's frame."""
+
+    @abstractmethod
+    def decode(self, short_side: int) -> "Decoded": ...
+
+
 ImageFileSource: TypeAlias = str | os.PathLike[str] | bytes
 """An image file's path, or its contents."""
-ImageSource: TypeAlias = ImageFileSource | Image.Image | Pixels
+ImageSource: TypeAlias = ImageFileSource | Image.Image | Pixels | LazyImage
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo"}
@@ -75,6 +84,8 @@ def decode(
     the smallest scale that still has it, which is several times faster. A PIL image that is upright
     RGB already comes back as it is, not copied. `intensity_range` applies to samples of more than 8 bits.
     """
+    if isinstance(source, LazyImage):
+        return source.decode(short_side)
     if isinstance(source, str | os.PathLike | bytes):
         image, header = decode_file(source, short_side=short_side, intensity_range=intensity_range)
         return Decoded(image, header.size)

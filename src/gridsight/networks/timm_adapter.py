@@ -57,6 +57,32 @@ class TimmBackbone(Backbone):
         return list(getattr(self.model, "feature_info", None) or whole)
 
 
+class Attention(nn.Module):
+    """timm's plain attention, in a form that is twice as fast in bf16 on a CPU as torch's fused kernel."""
+
+    def __init__(self, theirs: Any) -> None:
+        super().__init__()
+        self.qkv, self.proj, self.heads, self.scale = theirs.qkv, theirs.proj, theirs.num_heads, theirs.scale
+
+    @staticmethod
+    def can_replace(theirs: Any) -> bool:
+        from timm.layers import Attention
+
+        return type(theirs) is Attention and all(
+            name in ("qkv", "proj") or isinstance(layer, nn.Identity | nn.Dropout)
+            for name, layer in theirs.named_children()
+        )
+
+    def forward(self, tokens: Tensor, **masks: object) -> Tensor:
+        """(N, T, C) to (N, T, C). timm's blocks pass `masks`, which are empty for images."""
+        qkv = self.qkv(tokens).unflatten(2, (3, self.heads, -1)).permute(0, 2, 3, 1, 4)
+        if qkv.is_cpu and qkv.dtype == torch.bfloat16:  # An image at a time, so that it stays in the cache.
+            mixed = torch.stack([(q * self.scale @ k.mT).softmax(-1) @ v for q, k, v in qkv])
+        else:
+            mixed = F.scaled_dot_product_attention(*qkv.unbind(1), scale=self.scale)
+        return self.proj(mixed.transpose(1, 2).flatten(2))
+
+
 class ViTBackbone(TimmBackbone):
     """timm's plain vision transformer, at any size. Stage 0 embeds the patches, and stage i is block i.
 
@@ -69,6 +95,9 @@ class ViTBackbone(TimmBackbone):
         super().__init__(model)
         self.fixed_size = None
         self.size_multiple = self.strides[0]
+        for block in model.blocks:
+            if Attention.can_replace(getattr(block, "attn", None)):
+                block.attn = Attention(block.attn)
 
     def forward(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
         maps, tokens = [], images

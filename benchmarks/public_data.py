@@ -41,7 +41,11 @@ COMMITS = {
 
 def download(repository: str, places: dict[str, Path], *without: str) -> None:
     """Puts each of the repository's files or folders in its place, and transfers no others."""
-    patterns = [*(f"/{path}" for path in places), *(f"!{name}" for name in (*without, ".DS_Store"))]
+    # A `labels.cache` is a pickle, which ultralytics would load.
+    patterns = [
+        *(f"/{path}" for path in places),
+        *(f"!{name}" for name in (*without, ".DS_Store", "*.cache")),
+    ]
     with tempfile.TemporaryDirectory(dir=DATA, prefix=".clone-") as clone:
         for command in (
             ["init", "--quiet"],

@@ -1,0 +1,1 @@
+"""A model behind HTTP. `app` and `runner` need the `serve` extra."""

@@ -14,10 +14,9 @@ from harness import argument_parser, row
 from torchvision.models import resnet101
 from torchvision.ops import roi_align
 
-from gridsight.artifacts.hardware import Hardware
+from gridsight.artifacts.hardware import Hardware, keeping_freed_memory
 from gridsight.networks import build
 from gridsight.networks.rfcn.model import SharedMaps
-from gridsight.training.loop.allocator import keeping_freed_memory
 
 SIZE = (600, 1000)
 REGIONS_AT_ONCE = 100

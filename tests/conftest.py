@@ -97,4 +97,4 @@ def root(tmp_path):
 @pytest.fixture
 def unwarmed(monkeypatch):
     """Skips the conversion for the fast engine, which is most of a tiny run's time."""
-    monkeypatch.setattr("gridsight.training.finishing.warming.is_worth_warming", lambda *_: False)
+    monkeypatch.setattr("gridsight.training.budget.is_worth_warming", lambda *_: False)

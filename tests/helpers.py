@@ -20,6 +20,22 @@ def write_colours(folder, per_class=15):
     return folder
 
 
+def context_for(data, minutes=None, recipe="fast", hardware=None, **settings):
+    """What a recipe is resolved in: by default, a CPU with bf16."""
+    from gridsight.artifacts.hardware import Hardware
+    from gridsight.training.arguments import Overrides
+    from gridsight.training.recipes.schema import Context
+
+    hardware = hardware or Hardware(torch.device("cpu"), bf16=True)
+    return Context(data, hardware, Overrides.read(str(recipe), settings), minutes)
+
+
+def step_at(trainer, progress, step=0):
+    """One step at this point of a run."""
+    trainer.state.steps, trainer.state.progress = step, progress
+    return trainer.train_step(trainer.load_batch(step))
+
+
 def python(*arguments, cwd=None, **environment):
     """Run a fresh interpreter. An environment variable given as None is unset."""
     merged = {key: str(value) for key, value in {**os.environ, **environment}.items() if value is not None}

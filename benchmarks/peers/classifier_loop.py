@@ -18,8 +18,7 @@ from torch.utils.data import DataLoader
 from torchvision.datasets import ImageFolder
 from torchvision.transforms import v2
 
-from gridsight.artifacts.hardware import Hardware
-from gridsight.training.loop.allocator import keeping_freed_memory
+from gridsight.artifacts.hardware import Hardware, keeping_freed_memory
 
 NORMALISE = v2.Compose(
     [v2.ToDtype(torch.float32, scale=True), v2.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))]

@@ -20,14 +20,13 @@ from torchvision.models.detection.backbone_utils import _resnet_fpn_extractor
 from torchvision.models.detection.rpn import AnchorGenerator
 from torchvision.ops import FrozenBatchNorm2d
 
-from gridsight.artifacts.hardware import Hardware
+from gridsight.artifacts.hardware import Hardware, keeping_freed_memory
 from gridsight.core.images import decode
 from gridsight.data import training_data
 from gridsight.metrics.detection import score_detection
 from gridsight.metrics.scores import GroundTruth, ImageDetections
-from gridsight.training.detection.sizing import choose_resize
-from gridsight.training.loop.allocator import keeping_freed_memory
-from gridsight.training.recipes import fast
+from gridsight.training.recipes.detector import DETECTOR
+from gridsight.training.tasks.detection import choose_resize
 
 
 class Lowered(torch.nn.Module):
@@ -111,7 +110,7 @@ def main():
     torch.manual_seed(0)
     data, hardware = training_data(arguments.data, seed=0), Hardware.choose()
     classes = len(data.dataset.classes)
-    model = build(classes, choose_resize(data.train, fast.DETECTOR), hardware)
+    model = build(classes, choose_resize(data.train, DETECTOR), hardware)
     with keeping_freed_memory():
         steps = train(model, data.train, arguments.rate, arguments.minutes, hardware.device)
     print(json.dumps({"steps": steps, **score(model, data.val, classes, hardware.device)}))

@@ -15,13 +15,12 @@ import time
 import torch
 import torchvision
 
-from gridsight.artifacts.hardware import Hardware
+from gridsight.artifacts.hardware import Hardware, keeping_freed_memory
 from gridsight.core.model_names import small_network
 from gridsight.core.resize import WholeImage
 from gridsight.networks import build
-from gridsight.training.detection.phases import joint
-from gridsight.training.loop.allocator import keeping_freed_memory
-from gridsight.training.recipes import fast
+from gridsight.training.recipes.detector import DETECTOR
+from gridsight.training.tasks.detection import joint
 
 DETECTOR_SIDE = 416
 WARMING_STEPS = 3
@@ -59,9 +58,9 @@ def detecting(name, form, batch, hardware):
     )
     boxes, labels = torch.cat((starts, starts + 64), dim=2), torch.ones_like(starts[..., 0]).long()
     if form.startswith("gridsight"):
-        network = hardware.place(build(name, 7, detector=fast.DETECTOR.detector))
-        (phase,) = joint(network, fast.DETECTOR.loss)
-        network.backbone.eval().stages[: fast.DETECTOR.frozen_stages].requires_grad_(False)
+        network = hardware.place(build(name, 7, detector=DETECTOR.detector))
+        (phase,) = joint(network, DETECTOR.loss)
+        network.backbone.eval().stages[: DETECTOR.frozen_stages].requires_grad_(False)
         targets = (boxes, labels, labels > 0, labels < 0)
         losses = compiled_if_asked(phase.losses, form)
         return network, hardware.autocast()(lambda: sum(losses(images, targets).values()))

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from gridsight.inference.evaluation import Evaluation as Evaluation
     from gridsight.inference.model import Model as Model
     from gridsight.optimize.outcome import Optimization as Optimization
-    from gridsight.training.storage.run_folder import Run as Run
+    from gridsight.training.callbacks import Callback as Callback
+    from gridsight.training.run_folder import Run as Run
 
 _HOMES = {
     "check": "api.check",
@@ -38,6 +39,7 @@ _HOMES = {
     "models": "api.catalog",
     "optimize": "api.optimize",
     "train": "api.train",
+    "Callback": "training.callbacks",
     "Classification": "core.results",
     "Detections": "core.results",
     "Evaluation": "inference.evaluation",
@@ -46,7 +48,7 @@ _HOMES = {
     "Interrupted": "core.errors",
     "Model": "inference.model",
     "Optimization": "optimize.outcome",
-    "Run": "training.storage.run_folder",
+    "Run": "training.run_folder",
     "UnreadableImage": "core.errors",
 }
 __all__ = list(_HOMES)

@@ -10,7 +10,6 @@ from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locate import locate
 from gridsight.artifacts.weights import load_graph, save_model
-from gridsight.core.progress import no_progress
 from gridsight.core.resize import Square
 from gridsight.data import training_data
 from gridsight.networks import vgg
@@ -18,8 +17,7 @@ from gridsight.optimize import finetune
 from gridsight.optimize.candidates import Candidate
 from gridsight.optimize.low_rank import LowRank
 from gridsight.optimize.search import Search
-from gridsight.training.loop.pace import StepPace
-from gridsight.training.loop.session import Session
+from gridsight.training.budget import StepBudget
 
 
 class Bench:
@@ -86,20 +84,14 @@ def test_low_rank_layers_are_the_truncated_decomposition(monkeypatch):
 
 
 def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, tmp_path, monkeypatch):
-    def thirty_steps(session, deadline, validator, standing):
-        standing.validations = 1
-        return StepPace(30)
-
-    monkeypatch.setattr(Session, "_pace", thirty_steps)
+    monkeypatch.setattr(finetune, "TimeBudget", lambda *_: StepBudget(30))
     teacher = Graph(original.graph.network, replace(original.card, resize=Square(64, 64)))
     student, data = Candidate(teacher).at(32), training_data(colours, seed=0)
     with torch.no_grad():
         student.graph.network.output.weight.mul_(0.8)
         student.graph.network.backbone.stages[-1].norm.bias.add_(0.3)
     save_model(teacher, file := tmp_path / "teacher.safetensors")
-    taught = finetune.teach(
-        student, locate(file), data, Hardware.choose("cpu"), time.monotonic() + 99, no_progress
-    )
+    taught = finetune.teach(student, locate(file), data, Hardware.choose("cpu"), time.monotonic() + 99)
 
     @torch.no_grad()
     def described(graph):

@@ -20,8 +20,8 @@ from gridsight.core.card import FORMAT_VERSION, Card, Category
 from gridsight.core.detector import DetectorSettings
 from gridsight.core.resize import WholeImage
 from gridsight.networks import build_for
-from gridsight.training.recipes import fast
-from gridsight.training.storage.keeper import Keeper
+from gridsight.training.checkpoint import Checkpointer
+from gridsight.training.recipes.detector import DETECTOR
 from tests.helpers import write_colours
 
 RUN = {"model": "densenet_bc_10_4", "epochs": 30, "device": "cpu"}
@@ -65,7 +65,7 @@ def main(folder, scratch):
         part_of_the_report.unlink()
     gridsight.export(run.folder, folder / "export.onnx")
     with mock.patch.object(
-        Keeper, "checkpoint_if_due", side_effect=lambda: signal.raise_signal(signal.SIGINT)
+        Checkpointer, "save_if_due", side_effect=lambda: signal.raise_signal(signal.SIGINT)
     ):
         try:
             gridsight.train(data, out=scratch / "stopped", **RUN)
@@ -73,7 +73,7 @@ def main(folder, scratch):
             shutil.copytree(stop.folder, folder / "stopped", ignore=shutil.ignore_patterns(".*"))
     expected = {
         "classifier": answer(run.folder).to_json()["top"],
-        "fast": describe_detector(fast.DETECTOR.detector, scratch),
+        "fast": describe_detector(DETECTOR.detector, scratch),
         "paper": describe_detector(DetectorSettings(width=64), scratch),
     }
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

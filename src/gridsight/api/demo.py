@@ -12,7 +12,7 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.files import create_folder, first_new, numbered_folders
 from gridsight.core.results import Prediction
 from gridsight.data.scenes import draw_scenes
-from gridsight.training.storage.run_folder import Run
+from gridsight.training.run_folder import Run
 from gridsight.writers.pictures import save_picture
 
 log = logging.getLogger("gridsight")

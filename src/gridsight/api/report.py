@@ -9,7 +9,7 @@ from gridsight.inference.evaluation import EvaluationOutputs
 from gridsight.report.analysis import analyse
 from gridsight.report.history import TrainingHistory
 from gridsight.report.page import refuse_to_replace, write_page
-from gridsight.training.storage.run_folder import run_of
+from gridsight.training.run_folder import run_of
 
 
 def check_report_path(path: Path) -> None:

@@ -1,23 +1,35 @@
 """`train`: from labelled images to a measured model that is ready to run."""
 
+import itertools
 import os
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec.structs import replace
+from PIL import Image
 
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
 from gridsight.downloads import locate_dataset
-from gridsight.training.conducting import conduct
-from gridsight.training.recipes.choosing import read_wishes
-from gridsight.training.request import Request
-from gridsight.training.storage.run_folder import Run
-from gridsight.training.team import Team
+from gridsight.inference.evaluation import EvaluationOutputs
+from gridsight.report.analysis import analyse
+from gridsight.report.history import TrainingHistory
+from gridsight.report.page import write_page
+from gridsight.report.pictures import Mark, Picture, whole
+from gridsight.report.tables import write_tables
+from gridsight.training.arguments import Overrides, TrainArguments
+from gridsight.training.budget import Deadline
+from gridsight.training.callbacks import Callback, ProgressBar, TensorBoard
+from gridsight.training.run_folder import REPORT_FILE, Run
 
+if TYPE_CHECKING:
+    from gridsight.training.distributed import ProcessGroup
+    from gridsight.training.trainer import Trainer
+
+_EXAMPLES = 12
 _MOST_DEVICES = 64
 
 
@@ -39,6 +51,7 @@ def train(
     devices: int = 1,
     precision: Precision = "auto",
     tensorboard: bool = False,
+    callbacks: Sequence[Callback] = (),
 ) -> Run:
     """Train a classifier or a detector, whichever `data` is labelled for, and keep the best one in `out`.
 
@@ -46,31 +59,32 @@ def train(
     weights that suit the task and the time. `settings` changes the recipe, as in
     `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted. `resume` goes on with
     the same call's stopped run. `devices` is how many GPUs, or processes on the CPU, share each batch.
-    `tensorboard` logs the curves into the run folder. Ctrl-C and SIGTERM save the run, and raise
-    `Interrupted`.
+    `tensorboard` logs the curves into the run folder. `callbacks` follow each step and validation.
+    Ctrl-C and SIGTERM save the run, and raise `Interrupted`.
     """
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
-    request = Request(
+    arguments = TrainArguments(
         data=os.fspath(data),
         images=None if images is None else os.fspath(images),
         model=model,
         # A path must not be mistaken for a catalog name or a hub id.
         weights=weights if weights is None or isinstance(weights, str) else str(Path(weights).absolute()),
-        recipe=str(recipe),
-        settings={**(settings or {}), **shorthands},
+        overrides=Overrides.read(str(recipe), {**(settings or {}), **shorthands}),
         minutes=minutes,
         seed=seed,
         out=None if out is None else os.fspath(out),
         resume=resume,
         device=device,
         precision=precision,
-        tensorboard=tensorboard,
     )
-    read_wishes(request.recipe, request.settings)  # A mistake is found before a benchmark is downloaded.
-    request = replace(request, data=str(locate_dataset(data)))
-    started = time.monotonic()
-    with _team(request, devices) as team:
-        return conduct(request, team, started)
+    built_in = [ProgressBar(), *([TensorBoard()] if tensorboard else [])]
+    arguments = replace(arguments, data=str(locate_dataset(data)))
+    deadline = Deadline(minutes)
+
+    from gridsight.training import train as training  # Importing torch counts against the time.
+
+    with _process_group(arguments, devices) as group:
+        return training.train(arguments, group, deadline, [*built_in, *callbacks], _write_report)
 
 
 def torchrun_rank() -> int | None:
@@ -79,23 +93,33 @@ def torchrun_rank() -> int | None:
     return int(os.environ["RANK"]) if several else None
 
 
-@contextmanager
-def _team(request: Request, devices: int) -> Iterator[Team]:
+def _process_group(arguments: TrainArguments, devices: int) -> AbstractContextManager["ProcessGroup"]:
+    from gridsight.artifacts.hardware import Hardware
+    from gridsight.training import distributed
+
     if not 1 <= devices <= _MOST_DEVICES:
         raise GridsightError(f"devices {devices}: must be from 1 to {_MOST_DEVICES}")
     if torchrun_rank() is not None:
         if devices > 1:
             raise GridsightError("torchrun starts the processes itself, so leave out --devices")
-        from gridsight.training.team.distributed import joining_torchrun
+        return distributed.join_torchrun()
+    if devices == 1:
+        return nullcontext(distributed.ProcessGroup())
+    Hardware.choose(arguments.device, rank=devices - 1)  # Refuses now if there are not so many GPUs.
+    return distributed.launch(devices, "gridsight.training.train", msgspec.json.encode(arguments))
 
-        with joining_torchrun() as team:
-            yield team
-    elif devices > 1:
-        from gridsight.artifacts.hardware import Hardware
-        from gridsight.training.team.local import leading
 
-        Hardware.choose(request.device, rank=devices - 1)  # Refuses now if there are not so many GPUs.
-        with leading(devices, "gridsight.training.follower", msgspec.json.encode(request)) as team:
-            yield team
-    else:
-        yield Team()
+def _write_report(folder: Path, trainer: "Trainer", outputs: EvaluationOutputs) -> None:
+    examples = list(itertools.islice(_training_examples(trainer), _EXAMPLES))
+    history = TrainingHistory(trainer.recipe, trainer.state.history, trainer.state.losses, examples)
+    analysis = analyse(outputs)
+    write_tables(folder, outputs, analysis, history)
+    write_page(folder / REPORT_FILE, outputs, analysis, history)
+
+
+def _training_examples(trainer: "Trainer") -> Iterator[tuple[Picture, str]]:
+    names = trainer.task.card.names
+    for pixels, labels, boxes in trainer.task.examples(trainer.recipe.batch_size):
+        words = [names[label] for label in labels]
+        marks = [Mark(box, True, word) for box, word in zip(boxes, words, strict=False)]
+        yield whole(Image.fromarray(pixels), marks), ", ".join(dict.fromkeys(words)) or "nothing"

@@ -1,7 +1,9 @@
 """Where PyTorch computes, and in which precision."""
 
+import ctypes
+import platform
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -15,6 +17,12 @@ from gridsight.core.errors import GridsightError
 from gridsight.core.threads import usable_cores
 
 Module = TypeVar("Module", bound=nn.Module)
+
+# From malloc.h and mallopt(3).
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_DEFAULT_MMAP_MAX = 65536
+_LARGEST_AUTOMATIC_TRIM_THRESHOLD = 64 << 20
+_NEVER = -1
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,9 @@ class Hardware:
         with torch.cuda.device(self.device):  # Or a loader's thread would open the first GPU.
             return tuple(tensor.pin_memory() for tensor in tensors)
 
+    def to_device(self, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(tensor.to(self.device, non_blocking=True) for tensor in tensors)
+
     @contextmanager
     def explaining_memory(self, advice: Callable[[], str]) -> Iterator[None]:
         try:
@@ -92,6 +103,23 @@ def threads_within_quota() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """Stop glibc from returning memory to the system between steps, only to fault it in page by page."""
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_MMAP_MAX, 0)
+    libc.mallopt(_M_TRIM_THRESHOLD, _NEVER)
+    try:
+        yield
+    finally:
+        libc.mallopt(_M_MMAP_MAX, _DEFAULT_MMAP_MAX)
+        libc.mallopt(_M_TRIM_THRESHOLD, _LARGEST_AUTOMATIC_TRIM_THRESHOLD)
+        libc.malloc_trim(0)
 
 
 def _device(name: str) -> torch.device:

@@ -1,9 +1,5 @@
 """Training a draft at its smaller size: a classifier on the original's answers, a detector on the labels."""
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
 from msgspec import structs
 
@@ -12,19 +8,18 @@ from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.card import Card
-from gridsight.core.errors import Interrupted
-from gridsight.core.progress import Progress
 from gridsight.data import TrainingData
 from gridsight.optimize.candidates import Candidate
-from gridsight.optimize.distilling import Imitation
-from gridsight.training.loop.session import Session
-from gridsight.training.recipes import fast
-from gridsight.training.recipes.settings import DetectorAugmentation, Recipe
-from gridsight.training.starting.building import make_task
-from gridsight.training.storage.records import RunState, Standing
-from gridsight.training.storage.run_folder import run_of
-from gridsight.training.task import Task
-from gridsight.training.team import Team
+from gridsight.training.budget import TimeBudget
+from gridsight.training.callbacks import ProgressBar
+from gridsight.training.recipes.classifier import CLASSIFIER, for_backbone
+from gridsight.training.recipes.detector import DETECTOR, DetectorAugmentation
+from gridsight.training.recipes.schema import Recipe
+from gridsight.training.run_folder import run_of
+from gridsight.training.tasks import make_task
+from gridsight.training.tasks.base import Task
+from gridsight.training.tasks.distillation import DistillationTask
+from gridsight.training.trainer import Trainer
 
 _DETECTOR_RATE_SHARE = 0.25
 """The recipe's own rate is for new layers, and would undo more than a short lesson can mend."""
@@ -42,7 +37,6 @@ def teach(
     data: TrainingData,
     hardware: Hardware,
     end: float,
-    progress: Progress,
 ) -> Candidate:
     """Train a copy of `candidate` on `data.train` until `end`, a `time.monotonic` reading."""
     card = candidate.card
@@ -50,29 +44,22 @@ def teach(
     recipe: Recipe
     task: Task
     if card.detector:
-        usual = fast.DETECTOR.optimiser
+        usual = DETECTOR.optimiser
         optimiser = structs.replace(usual, rate=_DETECTOR_RATE_SHARE * usual.rate)
         recipe = structs.replace(
-            fast.DETECTOR,
+            DETECTOR,
             optimiser=optimiser,
             detector=card.detector,
             augmentation=_augmentation_for(original),
         )
         task = make_task(data, card, recipe, 0)
     else:
-        recipe = fast.for_backbone(fast.CLASSIFIER, card.architecture)
-        task = Imitation(student, hardware.place(load_graph(original)).eval(), data, recipe)
-    recipe = structs.replace(recipe, validations=1, keep="last")
-    state = RunState(identity={}, sample_share=1, recipe=recipe, card=card, standing=Standing())
-    # The loop ends on a validation. It chooses nothing here, so one labelled image will do.
-    token = replace(data, val=data.val.subset(data.val.owners()[~data.val.ignored][:1]))
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            Session(token, state, task, student.graph, hardware, Team(), 0).run(
-                Path(scratch), end, 0, progress
-            )
-        except Interrupted:
-            raise KeyboardInterrupt from None  # There is nothing to resume.
+        recipe = for_backbone(CLASSIFIER, card.architecture)
+        task = DistillationTask(card, hardware.place(load_graph(original)).eval(), data, recipe)
+    progress = ProgressBar(f"Training at {student.side} pixels")
+    trainer = Trainer(student.graph, task, recipe, hardware, callbacks=[progress])
+    with hardware.explaining_memory(lambda: "choose another --device"):
+        trainer.fit(TimeBudget(end, trainer.state))
     student.graph = Graph(student.graph.network.cpu(), card).eval()
     return student
 
@@ -80,4 +67,4 @@ def teach(
 def _augmentation_for(detector: StoredModel) -> DetectorAugmentation:
     """A flip or a colour may change the class, so only those that the detector's own run used are safe."""
     used = run.recipe["augmentation"] if (run := run_of(detector)) else {"flip": False, "colour": 0}
-    return structs.replace(fast.DETECTOR.augmentation, flip=used["flip"], colour=used["colour"])
+    return structs.replace(DETECTOR.augmentation, flip=used["flip"], colour=used["colour"])

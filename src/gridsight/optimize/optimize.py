@@ -14,7 +14,6 @@ from gridsight.artifacts.model_file import StoredModel
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import replacing
-from gridsight.core.progress import progress_bar
 from gridsight.data import Split
 from gridsight.data.sampling import sample_of
 from gridsight.inference.evaluation import Evaluation, calibrated
@@ -57,8 +56,7 @@ def optimize(
     def lesson(candidate: Candidate, until: float) -> Candidate | None:
         assert training is not None
         try:
-            with progress_bar(f"Training at {candidate.side} pixels") as progress:
-                return teach(candidate, stored, training, hardware, until, progress)
+            return teach(candidate, stored, training, hardware, until)
         except GridsightError as error:  # What has passed so far is still worth having.
             log.warning("Training stopped: %s", error.__cause__ or error)
             return None

@@ -1,1 +1,1 @@
-"""One loop, and the two tasks that feed it."""
+"""Training. `train.py` sets a run up, `trainer.py` is the loop, and `tasks/` feed it batches and losses."""

@@ -5,8 +5,8 @@ from PIL import Image
 from gridsight.core.card import Card, Category, Normalisation
 from gridsight.core.images import decode
 from gridsight.core.resize import Square
-from gridsight.training.classification.crops import SquareCropper
-from gridsight.training.recipes.settings import ClassifierAugmentation
+from gridsight.training.recipes.classifier import ClassifierAugmentation
+from gridsight.training.tasks.classification_crops import SquareCropper
 
 RAMPS = np.stack([*np.meshgrid(np.arange(240), np.arange(200)), np.zeros((200, 240))], -1).astype(np.uint8)
 """Red is the column and green the row, so a crop shows where it was cut."""

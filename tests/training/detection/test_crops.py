@@ -4,10 +4,10 @@ from PIL import Image
 
 from gridsight.core.resize import WholeImage
 from gridsight.data import read_dataset
-from gridsight.training.detection.crops import Cropper
-from gridsight.training.detection.sizing import choose_resize
-from gridsight.training.feeding.order import Part
-from gridsight.training.recipes import fast
+from gridsight.training.recipes.detector import DETECTOR
+from gridsight.training.sampling import MicroBatch
+from gridsight.training.tasks.detection import choose_resize
+from gridsight.training.tasks.detection_crops import Cropper
 
 
 def white_boxes(folder, size, boxes):
@@ -23,8 +23,8 @@ def white_boxes(folder, size, boxes):
 
 
 def crops_of(split, steps):
-    cropper = Cropper(split, WholeImage(384, 1152), fast.DETECTOR)
-    return [crop for step in range(steps) for crop in cropper.draw(0, step, Part())]
+    cropper = Cropper(split, WholeImage(384, 1152), DETECTOR)
+    return [crop for step in range(steps) for crop in cropper.draw(0, step, MicroBatch())]
 
 
 @pytest.mark.parametrize(
@@ -56,4 +56,4 @@ def test_a_rare_class_is_drawn_more_often_than_it_occurs(tmp_path):
 @pytest.mark.parametrize(("side", "expected"), [(12, 960), (40, 480), (120, 320), (450, 224)])
 def test_the_input_size_follows_the_objects(side, expected, tmp_path):
     split = white_boxes(tmp_path, (640, 480), [("a", (0, 0, side, side))])
-    assert choose_resize(split, fast.DETECTOR).short_side == expected
+    assert choose_resize(split, DETECTOR).short_side == expected

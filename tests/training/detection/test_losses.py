@@ -8,11 +8,14 @@ from torchvision.ops import box_iou
 
 from gridsight.core.detector import DetectorSettings
 from gridsight.networks import build
-from gridsight.training.detection.proposal_loss import match_by_alignment, match_by_overlap, proposal_losses
-from gridsight.training.detection.region_loss import region_losses
-from gridsight.training.detection.targets import Objects
-from gridsight.training.recipes import fast
-from gridsight.training.recipes.settings import DetectorLoss
+from gridsight.training.recipes.detector import DETECTOR, DetectorLoss
+from gridsight.training.tasks.detection_losses import (
+    Objects,
+    match_by_alignment,
+    match_by_overlap,
+    proposal_losses,
+    region_losses,
+)
 
 BOXES = torch.tensor([[10.0, 20, 60, 70], [70, 30, 110, 100]])
 
@@ -81,7 +84,7 @@ def test_mining_keeps_the_regions_with_the_highest_class_plus_box_loss(network, 
     torch.testing.assert_close(sum(losses.values()), expected)
 
 
-@pytest.mark.parametrize("settings", [DetectorLoss(), DetectorLoss(mining=False), fast.DETECTOR.loss])
+@pytest.mark.parametrize("settings", [DetectorLoss(), DetectorLoss(mining=False), DETECTOR.loss])
 def test_a_batch_with_no_objects_is_all_background(settings, network, maps):
     empty = Objects(torch.zeros(1, 1, 4), torch.zeros(1, 1).long(), *torch.zeros(2, 1, 1).bool())
     losses = proposal_losses(maps.anchor_scores, empty, maps.image_size, settings)

@@ -5,17 +5,10 @@ from msgspec.structs import replace
 from gridsight.core.detector import DetectorSettings, paper_anchors
 from gridsight.core.model_names import small_network
 from gridsight.core.resize import Square
-from gridsight.training.recipes.settings import (
-    ClassifierAugmentation,
-    ClassifierRecipe,
-    DetectorAugmentation,
-    DetectorLoss,
-    DetectorRecipe,
-    Optimiser,
-    Recipe,
-    Schedule,
-)
-from gridsight.training.recipes.situation import Situation
+from gridsight.training.pretrained import Pretrained
+from gridsight.training.recipes.classifier import ClassifierAugmentation, ClassifierRecipe
+from gridsight.training.recipes.detector import DetectorAugmentation, DetectorLoss, DetectorRecipe
+from gridsight.training.recipes.schema import Context, OptimizerSettings, Recipe, Schedule
 
 VGG = ClassifierRecipe(
     epochs=74,
@@ -24,7 +17,7 @@ VGG = ClassifierRecipe(
     validations=74,
     normalisation="mean",
     dropout=0.5,
-    optimiser=Optimiser(name="sgd", rate=0.01, weight_decay=5e-4, clip=0),
+    optimiser=OptimizerSettings(name="sgd", rate=0.01, weight_decay=5e-4, clip=0),
     schedule=Schedule(shape="plateau"),
     augmentation=ClassifierAugmentation(crop="scale", lighting=0.1),
 )
@@ -35,7 +28,9 @@ CIFAR = ClassifierRecipe(
     validations=300,
     keep="last",
     normalisation="standardise",
-    optimiser=Optimiser(name="sgd", rate=0.1, nesterov=True, weight_decay=1e-4, decay_all=True, clip=0),
+    optimiser=OptimizerSettings(
+        name="sgd", rate=0.1, nesterov=True, weight_decay=1e-4, decay_all=True, clip=0
+    ),
     schedule=Schedule(shape="steps", cuts=(0.5, 0.75)),
     augmentation=ClassifierAugmentation(crop="shift"),
 )
@@ -61,7 +56,7 @@ VOC = DetectorRecipe(
     frozen_stages=2,
     frozen_norm="all",
     training="alternating",
-    optimiser=Optimiser(name="sgd", rate=1e-3, bias_share=2, weight_decay=5e-4, clip=0),
+    optimiser=OptimizerSettings(name="sgd", rate=1e-3, bias_share=2, weight_decay=5e-4, clip=0),
     schedule=Schedule(shape="steps", cuts=(2 / 3,)),
     augmentation=DetectorAugmentation(crop="none"),
     detector=DetectorSettings(),
@@ -75,27 +70,33 @@ COCO = replace(
 )
 TUTORIAL = replace(VOC, detector=DetectorSettings(bins=3, kernel=3, proposal_stage="conv5", nms=0.7))
 
+VARIANTS: dict[str, Recipe] = {
+    "paper-cifar": CIFAR,
+    "paper-cifar-unaugmented": CIFAR_UNAUGMENTED,
+    "paper-svhn": SVHN,
+    "paper-coco": COCO,
+    "tutorial": TUTORIAL,
+}
 
-def paper(situation: Situation) -> Recipe:
+
+def paper(context: Context, pretrained: Pretrained) -> Recipe:
     """The recipe of the paper that the model comes from. ResNets get DenseNet's, which it took from them."""
-    start = situation.start
-    if situation.data.dataset.task == "detection":
+    start = pretrained.card
+    if context.data.dataset.task == "detection":
         return replace(VOC, detector=start.detector) if start and start.detector else VOC
-    if situation.backbone.startswith("vgg"):
-        return _vgg(situation)
-    if small_network(situation.architecture):
-        return SVHN if situation.data.dataset.source.name.lower() == "svhn" else CIFAR
+    if pretrained.backbone.startswith("vgg"):
+        return _vgg(context, pretrained)
+    if small_network(pretrained.architecture):
+        return SVHN if context.data.dataset.source.name.lower() == "svhn" else CIFAR
     return IMAGENET
 
 
-def _vgg(situation: Situation) -> ClassifierRecipe:
-    start, recipe = situation.start, VGG
-    size = (situation.asked and situation.asked.size) or (
-        start.resize.size if start and isinstance(start.resize, Square) else 224
-    )
+def _vgg(context: Context, pretrained: Pretrained) -> ClassifierRecipe:
+    start, recipe = pretrained.card, VGG
+    size = context.setting("size", start.resize.size if start and isinstance(start.resize, Square) else 224)
     scale = size * 256 // 224
     recipe = replace(recipe, augmentation=replace(recipe.augmentation, scales=(scale, scale)))
     # A trained network goes on at a tenth of the rate, but one that A has only seeded does not.
-    if start and start.architecture == situation.architecture:
+    if start and start.architecture == pretrained.architecture:
         recipe = replace(recipe, optimiser=replace(recipe.optimiser, rate=1e-3))
     return recipe

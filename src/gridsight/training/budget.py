@@ -1,0 +1,164 @@
+"""How long a run lasts, by steps or by the clock, and every estimate of time that it rests on."""
+
+import logging
+import math
+import time
+from typing import TYPE_CHECKING, Protocol
+
+from gridsight.artifacts.published import seconds_spent_downloading
+from gridsight.core.card import Card
+
+if TYPE_CHECKING:
+    from gridsight.artifacts.export import Trace
+    from gridsight.artifacts.hardware import Hardware
+    from gridsight.training.checkpoint import TrainState
+    from gridsight.training.trainer import Trainer
+    from gridsight.training.validation import Validator
+
+log = logging.getLogger("gridsight")
+
+# Shares of a time budget.
+CHECKING_SHARE = 0.25
+"""The most that checking the images may take."""
+PREPARING_SHARE = 0.3
+"""The most that a task may take before the first step."""
+_VALIDATION_SHARE = 0.06
+"""What all validations together are planned to take."""
+_LARGEST_VALIDATION_SHARE = 0.25
+"""The most that one may take."""
+
+_FEWEST_VALIDATION_IMAGES = 50
+_TRIAL_IMAGES = 24
+_SCORING_SECONDS = 0.5
+_SAVED_BYTES_PER_SECOND = 150e6
+"""Of weights, each of which goes into a checkpoint and a model."""
+_START_AND_EXIT_SECONDS = 2.5
+_REPORT_SECONDS, _SECONDS_PER_IMAGE, _SECONDS_PER_SCENE, _SECONDS_PER_SIGMOID = 0.7, 2e-4, 6e-3, 4e-6
+_SHORTEST_SECONDS_WORTH_WARMING = 45
+_IMAGES_PER_CPU_MINUTE, _IMAGES_PER_GPU_MINUTE = 3000, 50_000
+
+
+class Deadline:
+    """When a command must be over: `minutes` from now, not counting this thread's downloads, or never."""
+
+    def __init__(self, minutes: float | None) -> None:
+        self.allowed = math.inf if minutes is None else 60 * minutes
+        """In seconds."""
+        self._started, self._reserved = time.monotonic() - seconds_spent_downloading(), 0.0
+
+    @property
+    def end(self) -> float:
+        """The `time.monotonic` reading by which all but the reserved work must be done."""
+        return self._started + seconds_spent_downloading() + self.allowed - self._reserved
+
+    def after(self, share: float) -> float:
+        """The `time.monotonic` reading at which this share of the time that is left will have passed."""
+        return (now := time.monotonic()) + share * (self.end - now)
+
+    def reserve(self, seconds: float) -> None:
+        self._reserved += seconds
+
+    def seconds_to_carry_over(self) -> float | None:
+        """What `resume` needs, if the command were to stop now."""
+        return self.end + self._reserved - time.monotonic() if math.isfinite(self.allowed) else None
+
+    def resume(self, seconds_left: float | None) -> None:
+        if seconds_left is not None:
+            self.allowed = seconds_left
+
+
+class Budget(Protocol):
+    def progress(self, steps: int, validations: int) -> float:
+        """The fraction that is spent after this many steps and validations; 1 ends the run."""
+
+
+class StepBudget:
+    """A number of steps, so that nothing depends on timing."""
+
+    def __init__(self, steps: int) -> None:
+        self._steps = steps
+
+    def progress(self, steps: int, validations: int) -> float:
+        return steps / self._steps
+
+
+class TimeBudget:
+    """Goes on from `state` so that the last validation is over by `end`, a `time.monotonic` reading.
+
+    Progress is the time spent on steps, over that plus the time still left for steps. So the schedule fits
+    any machine, and stretches or shrinks when the machine's load changes.
+    """
+
+    def __init__(self, end: float, state: "TrainState", validation_seconds: float = 0) -> None:
+        self._end, self._validation_seconds = end, validation_seconds
+        self._first_progress, self._first_steps = state.progress, state.steps
+        self._planned, self._validations = state.validations, len(state.history)
+        self._training_seconds = self._first_step_seconds = 0.0
+        self._last_call = time.monotonic()
+
+    def progress(self, steps: int, validations: int) -> float:
+        now = time.monotonic()
+        interval, self._last_call = now - self._last_call, now
+        if validations > self._validations:
+            self._validations, self._validation_seconds = validations, interval
+        else:
+            self._training_seconds += interval
+            if steps == self._first_steps + 1:
+                self._first_step_seconds = self._training_seconds
+        if steps == self._first_steps:
+            return self._first_progress
+        left = self._end - now - max(1, self._planned - validations) * self._validation_seconds
+        if left < self._training_seconds / (steps - self._first_steps):
+            return 1
+        # The first step also compiles, which would otherwise use up the schedule's warm-up.
+        spent = self._training_seconds - self._first_step_seconds
+        return self._first_progress + (1 - self._first_progress) * spent / (spent + left)
+
+
+def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
+    """Also plans the validations, unless the run is resumed and has its plan."""
+    recipe, state, group, validator = trainer.recipe, trainer.state, trainer.group, trainer.validator
+    if deadline.allowed == math.inf:
+        state.validations = min(recipe.epochs, recipe.validations)
+        return StepBudget(recipe.epochs * trainer.task.steps_per_epoch)
+    assert validator is not None
+    (available,) = group.all_reduce_max(deadline.end - time.monotonic())
+    (each,) = group.all_reduce_max(_seconds_per_image(validator) / group.size)
+    affordable = max(_FEWEST_VALIDATION_IMAGES, int(available * _LARGEST_VALIDATION_SHARE / each))
+    state.validation_images = state.validation_images or min(len(validator.split), affordable)
+    validator.use_only(state.validation_images)
+    saving = sum(weights.nbytes for weights in trainer.graph.parameters()) / _SAVED_BYTES_PER_SECOND
+    seconds = state.validation_images * each + _SCORING_SECONDS + saving
+    if available < 2 * seconds and not state.steps:
+        log.warning("Setting up left almost no time to train; allow more minutes")
+    planned = min(max(int(available * _VALIDATION_SHARE / seconds), 1), recipe.validations)
+    state.validations = state.validations or planned
+    # If the model from before a resumption stays the best, the main rank scores it again for the report.
+    again = group.size * seconds if state.best else 0
+    return TimeBudget(deadline.end - again, state, seconds)
+
+
+def expected_images(minutes: float, hardware: "Hardware") -> float:
+    """How many images the steps of a run will see."""
+    return minutes * (_IMAGES_PER_CPU_MINUTE if hardware.device.type == "cpu" else _IMAGES_PER_GPU_MINUTE)
+
+
+def is_worth_warming(hardware: "Hardware", deadline: Deadline) -> bool:
+    """A GPU needs no export, and in a very short run making one would take too much of the time to learn."""
+    return hardware.device.type == "cpu" and deadline.allowed >= _SHORTEST_SECONDS_WORTH_WARMING
+
+
+def closing_seconds(card: Card, validation_images: int, trace: "Trace | None") -> float:
+    """For what follows the last validation: the report, the export, and the interpreter's start and exit."""
+    each = _SECONDS_PER_SCENE if card.detector else _SECONDS_PER_IMAGE
+    each += _SECONDS_PER_SIGMOID * len(card.classes) * card.multi_label
+    exporting = trace.estimated_seconds_to_finish if trace else 0
+    return _START_AND_EXIT_SECONDS + _REPORT_SECONDS + validation_images * each + exporting
+
+
+def _seconds_per_image(validator: "Validator") -> float:
+    trial = [validator.split.paths[index % len(validator.split)] for index in range(_TRIAL_IMAGES)]
+    validator.model.predict(trial[: _TRIAL_IMAGES // 3])  # The first run of each shape chooses kernels.
+    started = time.monotonic()
+    validator.model.predict(trial)
+    return (time.monotonic() - started) / _TRIAL_IMAGES

@@ -1,1 +1,0 @@
-"""The classification task: random square crops, and cross-entropy."""

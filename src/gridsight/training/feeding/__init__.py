@@ -1,1 +1,0 @@
-"""What a step is fed: which images, and how they are cut, mirrored and recoloured."""

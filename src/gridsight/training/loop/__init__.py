@@ -1,1 +1,0 @@
-"""The one loop: steps, updates, validations, and how far along they are."""

@@ -1,0 +1,106 @@
+"""Where a run starts: its architecture, its pretrained weights, and which of them carry over."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from gridsight.artifacts.bare_weights import DETR, is_bare_checkpoint, load_checkpoint, load_detr_backbone
+from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.locate import locate
+from gridsight.artifacts.weights import load_graph
+from gridsight.core.card import Card, TaskName, task_of
+from gridsight.core.detector import DETECTOR_PREFIX
+from gridsight.core.errors import GridsightError
+from gridsight.core.model_names import PUBLISHED, in_catalog, require_in_catalog
+from gridsight.networks import Network, vgg
+
+log = logging.getLogger("gridsight")
+
+DEFAULT_MODELS: dict[TaskName, str] = {"classification": "densenet121", "detection": "rfcn_resnet18"}
+_SEEDING = ("backbone.stages.0.", "backbone.stages.1.", "backbone.stages.2.", "summary.", "output.")
+"""A's first four convolutions and its fully connected layers. They have the same names in B to E."""
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    architecture: str
+    """Of the network to train, which may be a detector on the weights' backbone."""
+    graph: Graph | None = None
+    """None to start from scratch."""
+    name: str | None = None
+
+    @property
+    def card(self) -> Card | None:
+        return self.graph.card if self.graph else None
+
+    @property
+    def backbone(self) -> str:
+        return self.architecture.removeprefix(DETECTOR_PREFIX)
+
+
+def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> Pretrained:
+    """`model` is a catalog name with an optional `.tag`. `weights` is a model, a checkpoint or `none`."""
+    architecture, dot, tag = (model or DEFAULT_MODELS[task]).partition(".")
+    require_in_catalog(architecture)
+    backbone = architecture.removeprefix(DETECTOR_PREFIX)
+    prefix = DETECTOR_PREFIX if task == "detection" else ""
+    if prefix and not in_catalog(prefix + backbone):
+        raise GridsightError(f"{architecture}: is for 32-pixel images, and cannot carry a detector")
+    if task_of(architecture) != task:
+        raise GridsightError(
+            f"{architecture}: the data is labelled for {task}, which needs {prefix}{backbone}"
+        )
+    if weights == "none":
+        return Pretrained(architecture)
+    if weights is None and backbone not in PUBLISHED:
+        log.info("%s has no published weights, so it is trained from scratch", backbone)
+        return Pretrained(architecture)
+    if weights == DETR:
+        graph, name = load_detr_backbone(), DETR
+    elif weights is not None and is_bare_checkpoint(Path(weights)):
+        graph, name = load_checkpoint(Path(weights)), Path(weights).name
+    else:
+        stored = locate(weights or backbone + dot + tag)
+        graph, name = load_graph(stored), stored.name
+    theirs = graph.card.architecture.removeprefix(DETECTOR_PREFIX)
+    if model is not None and can_seed(theirs, architecture):
+        return Pretrained(architecture, graph, name)
+    if model is not None and theirs != backbone:
+        raise GridsightError(f"{name}: holds a {theirs}, not the {backbone} that was asked for")
+    require_in_catalog(prefix + theirs)
+    return Pretrained(prefix + theirs, graph, name)
+
+
+def can_seed(source: str, target: str) -> bool:
+    """Whether `source` is VGG's configuration A, and `target` one of the deeper ones that it starts."""
+    deeper = [name + "_bn" * source.endswith("_bn") for name in ("vgg13", "vgg16_c", "vgg16", "vgg19")]
+    return source in ("vgg11", "vgg11_lrn", "vgg11_bn") and target in deeper
+
+
+def transfer_weights(source: Graph, network: Network, card: Card) -> None:
+    """Copy weights from `source` into `network`, which was built for `card`."""
+    slots, known = network.state_dict(), source.card.class_indices()
+    # A detector's score maps begin with the background's.
+    first = int(source.card.task == "detection")
+    seeding = can_seed(source.card.architecture, card.architecture)
+    if source.card.detector and _layout(source.network) != _layout(network):
+        log.warning("This recipe's detector has other layers than the starting one, so some begin untrained")
+    for name, tensor in source.network.state_dict().items():
+        if name not in slots or (seeding and not name.startswith(_SEEDING)):
+            continue
+        if name.startswith(("output.", "score_maps.")):
+            # A trained class among untrained ones would win every image, so all carry over or none.
+            if not source.card.knows(card.names):
+                continue
+            rows = [*range(first), *(first + known[label] for label in card.names)]
+            tensor = tensor.unflatten(0, (first + len(source.card.classes), -1))[rows].flatten(0, 1)
+        if name == "summary.fc6.weight":
+            tensor = vgg.for_window(tensor, slots[name].shape[1])
+        if slots[name].shape == tensor.shape:
+            slots[name].copy_(tensor)
+
+
+def _layout(detector: Network) -> dict[str, tuple[int, ...]]:
+    """The shapes of the tensors that do not depend on the classes."""
+    tensors = detector.state_dict().items()
+    return {name: tensor.shape for name, tensor in tensors if not name.startswith("score_maps.")}

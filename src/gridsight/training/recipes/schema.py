@@ -1,0 +1,115 @@
+"""The settings that every recipe has, as typed and frozen values, and what a built-in one may depend on."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypeAlias, TypeVar
+
+from msgspec import Meta
+
+from gridsight.artifacts.hardware import Hardware
+from gridsight.core.resize import Side
+from gridsight.core.settings import Count, Fraction, Positive, Settings
+from gridsight.data import TrainingData
+from gridsight.training.arguments import Overrides
+
+Value = TypeVar("Value")
+
+Weight = Annotated[float, Meta(ge=0)]
+BelowOne = Annotated[float, Meta(ge=0, lt=1)]
+NormalisationRule: TypeAlias = Literal["imagenet", "mean", "standardise", "unit"]
+
+
+class OptimizerSettings(Settings, frozen=True, kw_only=True):
+    name: Literal["adamw", "muon", "sgd"] = "adamw"
+    """`muon` orthogonalises the updates of the narrower hidden convolutions; AdamW trains the rest."""
+    rate: Positive
+    backbone_share: Positive = 1.0
+    """The backbone's rate, as a share of `rate`."""
+    bias_share: Positive = 1.0
+    momentum: BelowOne = 0.9
+    nesterov: bool = False
+    """For SGD."""
+    weight_decay: Weight = 0.05
+    decay_all: bool = False
+    """Whether biases and batch norm's scales are decayed too."""
+    clip: Weight = 10.0
+    """The largest gradient norm; 0 for no limit."""
+
+
+class Schedule(Settings, frozen=True, kw_only=True):
+    shape: Literal["linear", "steps", "plateau"] = "linear"
+    """`linear` holds the rate for a while and then lowers it evenly to zero. The others cut it tenfold."""
+    warmup: BelowOne = 0.0
+    """The fraction of the run over which the rate rises."""
+    cuts: tuple[Fraction, ...] = ()
+    """For `steps`: the fractions of the run at which the rate is cut."""
+    patience: Count = 3
+    """For `plateau`: how many validations without a better score bring a cut."""
+    most_cuts: Count = 3
+    stop: bool = False
+    """For `plateau`: whether the run ends at the plateau after the last cut."""
+
+
+class Augmentation(Settings, frozen=True, kw_only=True):
+    flip: bool = True
+    colour: Fraction = 0.0
+    """How far brightness, contrast and saturation each move, up or down."""
+    lighting: Fraction = 0.0
+    """The deviation of AlexNet's colour shift along the principal components of the training pixels."""
+    zoom: tuple[Positive, Positive] = (1.0, 1.0)
+    """For `zoom` crops: the range of magnifications, relative to the size at which the model predicts."""
+
+
+class Recipe(Settings, frozen=True, kw_only=True):
+    size: Side | None = None
+    """A classifier's square side or a detector's short side, in pixels; by default, chosen for the data."""
+    epochs: Count
+    """The length of a run that is given neither epochs nor minutes."""
+    batch_size: Annotated[int, Meta(ge=1, le=65_536)]
+    """Images per update, over all devices. A step of a detector's larger crops has fewer."""
+    pass_size: Count = 256
+    """The most images that one device takes at once. A larger batch accumulates gradients."""
+    frozen_stages: Annotated[int, Meta(ge=0)] = 0
+    """How many of the backbone's first stages keep their starting weights."""
+    unfreezing: BelowOne = 0.0
+    """The fraction of the run for which the next stage after those stays frozen too, if the features suit."""
+    frozen_norm: Literal["none", "statistics", "all"] = "none"
+    """What the backbone's batch norm keeps as it was: `all` is its scales and shifts too."""
+    normalisation: NormalisationRule = "imagenet"
+    """Of pixels, from scratch. `mean` and `standardise` are measured on the training images."""
+    validations: Count = 5
+    """The most that are spread over the run."""
+    averaged_share: Fraction = 0.0
+    """The last fraction of the run, over whose steps the final weights are a mean."""
+    keep: Literal["best", "last"] = "best"
+    learn_from_val: bool = False
+    """Whether the validation images are trained on too, as in a final run after tuning."""
+    compile: bool = False
+    """Whether the steps run under `torch.compile`, which takes minutes to begin."""
+    optimiser: OptimizerSettings
+    schedule: Schedule
+    augmentation: Augmentation
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the choice of a model, and a built-in recipe, may depend on."""
+
+    data: TrainingData
+    hardware: Hardware
+    overrides: Overrides
+    minutes: float | None = None
+    seed: int = 0
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.hardware.device.type == "cpu"
+
+    @property
+    def open_ended(self) -> bool:
+        """Whether the user gave neither minutes nor epochs."""
+        return self.minutes is None and "epochs" not in self.overrides.values
+
+    def setting(self, key: str, default: Value) -> Value:
+        """The user's value for a dotted key, for defaults that follow another setting."""
+        value = self.overrides.values.get(key)
+        return default if value is None else value

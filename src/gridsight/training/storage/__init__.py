@@ -1,1 +1,0 @@
-"""What a run leaves on disk: its folder, its checkpoint and its best model."""

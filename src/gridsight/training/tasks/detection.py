@@ -1,0 +1,149 @@
+"""The detection task: its input size, its batches, and the joint or alternating training of its stages."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from gridsight.artifacts.bare_weights import DETR
+from gridsight.core.arrays import Floats, Indices, Pixels
+from gridsight.core.card import Card
+from gridsight.core.resize import WholeImage
+from gridsight.data import Split
+from gridsight.networks import RFCN, Network
+from gridsight.training.pretrained import Pretrained
+from gridsight.training.recipes.detector import DetectorLoss, DetectorRecipe
+from gridsight.training.recipes.schema import Context
+from gridsight.training.sampling import MicroBatch
+from gridsight.training.tasks.base import UNCALIBRATED_THRESHOLD, Batch, Phase, Task
+from gridsight.training.tasks.detection_crops import Cropper, WholeScenes, stack_scenes
+from gridsight.training.tasks.detection_losses import Objects, proposal_losses, region_losses
+
+_MINUTES_FOR_RESNET50 = 8
+_SMALL_AND_LARGE_PERCENTILES = (15, 85)
+_SMALL_OBJECT_PIXELS = 24
+"""Three cells at stride 8: enough to be found."""
+_LARGE_OBJECT_PIXELS = 80
+"""Where all objects are small, a crop has room for this much detail, which tells similar classes apart."""
+_SHORT_SIDES = (224, 1024)
+_MOST_ENLARGEMENT = 2
+
+
+class DetectionTask(Task):
+    headline = "ap"
+
+    def __init__(self, card: Card, split: Split, recipe: DetectorRecipe, seed: int) -> None:
+        assert isinstance(card.resize, WholeImage)
+        super().__init__(card, split, recipe, seed)
+        self._recipe = recipe
+        source = Cropper if recipe.augmentation.crop == "zoom" else WholeScenes
+        self._scenes = source(split, card.resize, recipe)
+        self.steps_per_epoch = self._scenes.steps_per_epoch
+
+    @staticmethod
+    def choose_model(
+        context: Context, model: str | None, weights: str | None
+    ) -> tuple[str | None, str | None]:
+        """The user's `--model` and `--weights` or, where there is time to train it, a stronger backbone."""
+        if model is None and weights is None and context.overrides.base == "fast":
+            # float32 steps take about twice as long.
+            needed = _MINUTES_FOR_RESNET50 * (1 if context.hardware.bf16 else 2)
+            if context.hardware.device.type == "cuda" or (context.minutes or 0) >= needed:
+                return None, DETR
+        return model, weights
+
+    def batch(self, step: int, micro_batch: MicroBatch) -> Batch:
+        """Pixels, then the fields of `Objects`."""
+        pixels, objects = stack_scenes(self._scenes.draw(self.seed, step, micro_batch))
+        return pixels, *objects
+
+    def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
+        for pixels, boxes, labels, wanted, _ in zip(*(tensor.numpy() for tensor in batch), strict=True):
+            yield pixels, labels[wanted], boxes[wanted]
+
+    def phases(self, network: Network) -> Sequence[Phase]:
+        assert isinstance(network, RFCN)
+        plan = joint if self._recipe.training == "joint" else alternating
+        return plan(network, self._recipe.loss)
+
+
+def joint(network: RFCN, settings: DetectorLoss) -> list[Phase]:
+    """Both losses in every step, with no gradient through the proposals' corners."""
+
+    def losses(images: Tensor, targets: Batch) -> dict[str, Tensor]:
+        maps, objects = network.shared_maps(images), Objects(*targets)
+        return {
+            **proposal_losses(maps.anchor_scores, objects, maps.image_size, settings),
+            **region_losses(network, maps, objects, settings),
+        }
+
+    return [Phase(0, network, [network], losses)]
+
+
+def alternating(network: RFCN, settings: DetectorLoss) -> list[Phase]:
+    """Faster R-CNN's four steps, with py-R-FCN's lengths.
+
+    1. A proposal network with a backbone of its own.
+    2. The detector, from the starting weights again, on those proposals.
+    3. The detector's own proposal network, on layers that now stay as they are.
+    4. The layers that only regions read, on the new proposals.
+    """
+    proposal_model = copy.deepcopy(network)
+
+    def proposing(learner: RFCN, images: Tensor, targets: Batch) -> dict[str, Tensor]:
+        size = images.shape[2], images.shape[3]
+        return proposal_losses(learner.score_anchors(images), Objects(*targets), size, settings)
+
+    def detecting(guide: RFCN | None, images: Tensor, targets: Batch) -> dict[str, Tensor]:
+        maps = network.shared_maps(images, guide.score_anchors(images) if guide else None)
+        return region_losses(network, maps, Objects(*targets), settings)
+
+    maps = [network.score_maps, network.box_maps]
+    unshared = network.backbone.stages[network.neck.proposal_depth :]
+    return [
+        Phase(
+            0,
+            proposal_model,
+            [proposal_model.backbone, proposal_model.neck, proposal_model.proposer],
+            partial(proposing, proposal_model),
+        ),
+        Phase(0.2, network, [network.backbone, network.neck, *maps], partial(detecting, proposal_model)),
+        Phase(0.5, network, [network.proposer], partial(proposing, network)),
+        Phase(0.7, network, [*unshared, network.neck.regions, *maps], partial(detecting, None)),
+    ]
+
+
+def card_fields(split: Split, classes: int, pretrained: Pretrained, recipe: DetectorRecipe) -> dict[str, Any]:
+    """Those that are particular to a detector."""
+    return {
+        "compression": pretrained.card.compression if pretrained.card else None,
+        "detector": recipe.detector,
+        "resize": choose_resize(split, recipe),
+        "tile": int(np.median(split.sizes.min(axis=1))),
+        "thresholds": (UNCALIBRATED_THRESHOLD,) * classes,
+    }
+
+
+def choose_resize(split: Split, recipe: DetectorRecipe) -> WholeImage:
+    """The smallest input that shows the objects well enough, unless the recipe sets a size."""
+    if (short_side := recipe.size) is None:
+        short_sides = split.sizes.min(axis=1)
+        sides = (split.box_sides() / short_sides[split.owners()])[~split.ignored]
+        # Each class weighs the same, as it does in the score.
+        labels = split.labels[~split.ignored]
+        weights = 1 / np.bincount(labels)[labels]
+        small, large = np.percentile(
+            sides, _SMALL_AND_LARGE_PERCENTILES, weights=weights, method="inverted_cdf"
+        )
+        native = np.median(short_sides)
+        wanted = max(
+            min(_SMALL_OBJECT_PIXELS / small, _MOST_ENLARGEMENT * native),
+            min(_LARGE_OBJECT_PIXELS / large, native),
+        )
+        short_side = 32 * round(float(np.clip(wanted, *_SHORT_SIDES)) / 32)
+    long_side = min(round(recipe.longest_aspect * short_side), 8192)
+    # Only a pyramid has maps that must line up.
+    return WholeImage(short_side, long_side, multiple=32 if recipe.detector.neck == "pyramid" else 1)

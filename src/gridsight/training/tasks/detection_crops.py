@@ -1,0 +1,153 @@
+"""What a detector's step sees: square crops around objects or, as in the paper, whole images.
+
+Most of a photo is background. Crops from many photos teach far more per pixel than one whole photo does.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+
+from gridsight.core.arrays import Flags, Floats, Indices, Pixels
+from gridsight.core.geometry import areas
+from gridsight.core.resize import PADDING_GREY, WholeImage
+from gridsight.data import Split
+from gridsight.training import sampling
+from gridsight.training.augment import log_uniform, random_flip, resized_crop
+from gridsight.training.recipes.detector import DetectorRecipe
+from gridsight.training.sampling import ImageCache, MicroBatch
+from gridsight.training.tasks.detection_losses import Objects
+
+_SIDES = np.array([192, 256, 384, 544, 768])
+"""A step's crops all have one of these sides, in input pixels: the smallest that holds their objects."""
+_ANYWHERE_SHARE = 0.1
+"""Of crops, those placed without regard to objects, which is how background and empty images are seen."""
+_LEAST_VISIBLE = 0.3
+"""An object with less of its area in the crop is ignored: neither a target nor background."""
+_ROOM = 1.15
+"""How much larger than its object a crop is, at least."""
+
+
+class Scene(NamedTuple):
+    """What the network is shown of one image, and the objects in it."""
+
+    pixels: Pixels
+    boxes: Floats
+    labels: Indices
+    ignored: Flags
+
+
+def stack_scenes(scenes: Sequence[Scene]) -> tuple[Tensor, Objects]:
+    """(N, H, W, 3) pixels, with smaller scenes padded below and to the right, and their objects."""
+    pixels = np.full(
+        (len(scenes), *np.max([scene.pixels.shape for scene in scenes], axis=0)), PADDING_GREY, np.uint8
+    )
+    slots = (len(scenes), max(1, *(len(scene.labels) for scene in scenes)))
+    corners, labels = np.zeros((*slots, 4), np.float32), np.zeros(slots, np.int64)
+    wanted, ignored = np.zeros(slots, bool), np.zeros(slots, bool)
+    for row, scene in enumerate(scenes):
+        height, width, _ = scene.pixels.shape
+        pixels[row, :height, :width] = scene.pixels
+        used = row, slice(len(scene.labels))
+        corners[used], labels[used] = scene.boxes, scene.labels
+        wanted[used], ignored[used] = ~scene.ignored, scene.ignored
+    return torch.from_numpy(pixels), Objects(*map(torch.from_numpy, (corners, labels, wanted, ignored)))
+
+
+class Cropper:
+    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
+        self._pixels_per_step = recipe.batch_size * int(_SIDES[0]) ** 2
+        self._split, self._resize, self._augmentation = split, resize, recipe.augmentation
+        self._images = ImageCache(resize.short_side * max(self._augmentation.zoom))
+        self._owners = split.owners()
+        # Square roots: sparse images and rare classes are favoured, but not until they are memorised.
+        weights = ~split.ignored / np.sqrt(np.diff(split.offsets)[self._owners])
+        weights /= np.sqrt(np.bincount(split.labels, weights).clip(1e-9))[split.labels]
+        scales = np.array([resize.scale(size) for size in split.sizes.tolist()])
+        # An epoch shows as many pixels as the split has, so that it costs what one over whole images would.
+        self.steps_per_epoch = math.ceil((split.sizes.prod(axis=1) * scales**2).sum() / self._pixels_per_step)
+        extents = (split.boxes[:, 2:] - split.boxes[:, :2]).max(axis=1) * scales[self._owners]
+        fitting = _SIDES[:-1].searchsorted(_ROOM * extents)
+        self._weights_by_side = np.stack(
+            [(weights * (fitting == side)).cumsum() for side in range(len(_SIDES))]
+        )
+
+    def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
+        """Every micro-batch of a step has crops of the same size, so that no device waits for another."""
+        choice = _weighted_choice(
+            self._weights_by_side[:, -1].cumsum(), np.random.default_rng((seed, 0, step))
+        )
+        side = int(_SIDES[choice])
+        crops = []
+        for place in micro_batch.places(max(micro_batch.of, round(self._pixels_per_step / side**2))):
+            random = np.random.default_rng((seed, 1 + place, step))
+            if random.random() < _ANYWHERE_SHARE:
+                index, focus = int(random.integers(len(self._split))), None
+            else:
+                box = _weighted_choice(self._weights_by_side[choice], random)
+                index, focus = int(self._owners[box]), self._split.boxes[box]
+            crops.append(self._crop(index, focus, side, random))
+        return crops
+
+    def _crop(self, index: int, focus: Floats | None, side: int, random: Generator) -> Scene:
+        """A square of an image that holds the box `focus`, padded where the image is smaller."""
+        sample = self._split[index]
+        decoded = self._images[sample.path]
+        size = np.array(decoded.size)
+        scale = self._resize.scale(decoded.size) * log_uniform(random, self._augmentation.zoom)
+        shown = np.clip((size * scale).round(), 1, side).astype(int)
+        extent = np.minimum(shown / scale, size)
+        if focus is None:
+            start = random.random(2) * (size - extent)
+        else:
+            # Anywhere that holds the whole object or, for one larger than the crop, lies within it.
+            start = focus[:2] + random.random(2) * (focus[2:] - extent - focus[:2])
+            start = start.clip(0, size - extent)
+        (x1, y1), (x2, y2) = start, start + extent
+        image = resized_crop(decoded, (x1, y1, x2, y2), tuple(shown))
+
+        whole = (sample.boxes - np.tile(start, 2)) * np.tile(shown / extent, 2)
+        if self._augmentation.flip:
+            image = random_flip(image, random, whole)
+        boxes = whole.clip(0, np.tile(shown, 2))
+        visible = areas(boxes) / areas(whole)
+        present = visible > 0
+        ignored = sample.ignored | ((visible < _LEAST_VISIBLE) & (areas(boxes) < shown.prod() / 2))
+
+        left, top = random.integers(side - shown + 1).tolist()
+        canvas = Image.new("RGB", (side, side), (PADDING_GREY,) * 3)
+        canvas.paste(image, (left, top))
+        boxes = (boxes + np.array((left, top) * 2)).astype(np.float32)
+        return Scene(np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
+
+
+def _weighted_choice(cumulative_weights: NDArray[np.float64], random: Generator) -> int:
+    return int(cumulative_weights.searchsorted(random.random() * cumulative_weights[-1], "right"))
+
+
+class WholeScenes:
+    def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
+        self.steps_per_epoch = math.ceil(len(split) / recipe.batch_size)
+        self._split, self._batch_size, self._flips = split, recipe.batch_size, recipe.augmentation.flip
+        self._resizes = [resize.at(scale) for scale in recipe.augmentation.scales] or [resize]
+        self._images = ImageCache(max(one.short_side for one in self._resizes))
+
+    def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
+        chosen = sampling.draw(len(self._split), self._batch_size, seed, step, micro_batch)
+        return [self._scene(index, random) for index, random in chosen]
+
+    def _scene(self, index: int, random: Generator) -> Scene:
+        sample = self._split[index]
+        decoded = self._images[sample.path]
+        shown = self._resizes[random.integers(len(self._resizes))].input_size(decoded.size)
+        image = resized_crop(decoded, (0, 0, *decoded.size), shown)
+        boxes = sample.boxes * np.divide(shown * 2, decoded.size * 2)
+        if self._flips:
+            image = random_flip(image, random, boxes)
+        return Scene(np.asarray(image), boxes.astype(np.float32), sample.labels, sample.ignored)

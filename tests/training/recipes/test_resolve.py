@@ -1,0 +1,53 @@
+import pytest
+from msgspec.structs import replace
+
+from gridsight import GridsightError
+from gridsight.data import training_data
+from gridsight.training.pretrained import load_pretrained
+from gridsight.training.recipes import papers
+from gridsight.training.recipes.resolve import check_overrides, resolve_recipe
+from tests.helpers import context_for
+
+
+@pytest.fixture
+def choose(scenes):
+    data = training_data(scenes, seed=0)
+
+    def choose(source="fast", weights=None, **changes):
+        context = context_for(data, recipe=source, **changes)
+        check_overrides(context.overrides, "detection")
+        return resolve_recipe(context, load_pretrained("detection", "rfcn_resnet18", weights))
+
+    return choose
+
+
+def test_a_file_may_change_any_recipe(choose, tmp_path):
+    (tmp_path / "mine.toml").write_text('base = "paper"\ntraining = "joint"\n')
+    assert choose(tmp_path / "mine.toml") == replace(papers.VOC, training="joint")
+
+
+def test_settings_win_over_a_file_which_wins_over_the_recipe(choose, tmp_path):
+    (tmp_path / "mine.toml").write_text("epochs = 3\nbatch_size = 2\n[detector]\nbins = 7\n", "utf-8-sig")
+    recipe = choose(tmp_path / "mine.toml", **{"epochs": 4, "optimiser.rate": 1})
+    assert (recipe.epochs, recipe.batch_size, recipe.detector.bins, recipe.optimiser.rate) == (4, 2, 7, 1)
+    assert recipe.loss == choose().loss
+
+
+def test_nothing_is_frozen_from_scratch(choose):
+    recipe = choose(weights="none")
+    assert (recipe.frozen_stages, recipe.frozen_norm) == (0, "none")
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"detector.bin": 3}, "Did you mean 'detector.bins'"),
+        ({"detector.bins": 0}, ">= 1 - at `detector.bins`"),
+        ({"epochs": "many"}, "Expected `int`"),
+        ({"source": "quick"}, "quick: no such recipe"),
+        ({"source": "absent.toml"}, "absent.toml: cannot be read"),
+    ],
+)
+def test_mistakes_are_named(choose, changes, message):
+    with pytest.raises(GridsightError, match=message):
+        choose(**changes)

@@ -1,0 +1,26 @@
+import pytest
+
+from gridsight.training import budget
+from gridsight.training.checkpoint import TrainState
+
+
+@pytest.mark.parametrize("validations", [1, 4])
+@pytest.mark.parametrize("step_seconds", [0.1, 3])
+@pytest.mark.parametrize(("steps", "done"), [(0, 0), (500, 0.2)])
+def test_a_timed_run_fills_its_budget_and_no_more(validations, step_seconds, steps, done, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr(budget.time, "monotonic", lambda: clock[0])
+    timer = budget.TimeBudget(120, TrainState(validations=validations, steps=steps, progress=done), 5)
+    validated, fractions = 0, [timer.progress(steps, 0)]
+    while fractions[-1] < 1:
+        clock[0] += step_seconds
+        steps += 1
+        fractions.append(timer.progress(steps, validated))
+        if fractions[-1] >= (validated + 1) / validations:
+            clock[0] += 5
+            validated += 1
+            timer.progress(steps, validated)
+    assert validated == validations
+    assert 120 - step_seconds - 1e-6 <= clock[0] <= 120
+    assert fractions == sorted(fractions)
+    assert fractions[0] == done

@@ -1,0 +1,106 @@
+"""Every rank here is a real process."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import gridsight
+from gridsight.training.checkpoint import earlier_run
+from gridsight.training.distributed import launch
+from tests.helpers import write_colours
+
+pytestmark = pytest.mark.usefixtures("unwarmed")
+
+PLAIN_SGD = {"name": "sgd", "rate": 0.1, "momentum": 0, "weight_decay": 0, "clip": 0}
+"""A step then moves each weight by its gradient, so equal weights mean equal gradients."""
+
+
+def assert_same_weights(first, second, tolerance):
+    torch.testing.assert_close(
+        load_file(first.model_path), load_file(second.model_path), atol=tolerance, rtol=0
+    )
+
+
+def test_ranks_and_passes_give_the_gradients_of_the_joined_batch(tmp_path):
+    """Three images to validate on, among four ranks, leave one with none."""
+    data = write_colours(tmp_path / "data", per_class=4)
+
+    def trained(name, devices=1, **more):
+        settings = {
+            "batch_size": 9,
+            "frozen_norm": "statistics",
+            "frozen_stages": 1,
+            "unfreezing": 0.4,
+            "keep": "last",
+            "optimiser": PLAIN_SGD,
+            "schedule.warmup": 0,
+            **more,
+        }
+        options = {"model": "densenet_bc_10_4", "epochs": 2, "device": "cpu", "precision": "float32"}
+        return gridsight.train(data, settings=settings, devices=devices, out=tmp_path / name, **options)
+
+    whole = trained("whole")
+    for run in (trained("passes", pass_size=2), trained("two", 2, pass_size=3), trained("four", 4)):
+        assert_same_weights(run, whole, 1e-6)
+        assert run.validation == whole.validation
+    assert whole.validation.images == 3
+    with pytest.raises(AssertionError):
+        assert_same_weights(trained("other", batch_size=8), whole, 1e-4)
+
+
+def test_two_ranks_alternate_through_a_detectors_steps_as_one_process_does(scenes, tmp_path):
+    settings = {
+        "batch_size": 8,
+        "pass_size": 4,
+        "validations": 1,
+        "detector": {"width": 8, "proposal_width": 8, "anchors": [[16, 16]]},
+    }
+    options = {"recipe": "paper", "size": 64, "epochs": 1, "settings": settings, "precision": "float32"}
+    one, two = (
+        gridsight.train(scenes, devices=n, device="cpu", out=tmp_path / str(n), **options) for n in (1, 2)
+    )
+    assert_same_weights(two, one, 1e-5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="finds the ranks in /proc")
+def test_torchrun_restarts_a_timed_run_whose_rank_was_killed(colours, tmp_path):
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--max-restarts", "1"]
+    launch += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    train = ["train", colours, "--model", "densenet_bc_10_4", "--minutes", "0.4", "--device", "cpu"]
+    command = [sys.executable, *launch, "-m", "gridsight", *train, "--out", tmp_path, "--resume", "--json"]
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=environment
+    ) as agent:
+        while not (tmp_path / "checkpoint.safetensors").exists() and agent.poll() is None:
+            time.sleep(0.02)
+        threads = Path(f"/proc/{agent.pid}/task").iterdir()
+        ranks = [int(pid) for thread in threads for pid in (thread / "children").read_text().split()]
+        os.kill(max(ranks), signal.SIGKILL)
+        printed, said = agent.communicate()
+    assert agent.returncode == 0, said
+    assert said.count("Resuming densenet_bc_10_4 from step") == 1
+    assert json.loads(printed)["images"] == earlier_run(tmp_path, resume=True).validation.images == 9
+
+
+@pytest.mark.gpu
+def test_gpus_share_a_batch(colours, tmp_path):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two CUDA devices")
+    assert (
+        gridsight.train(colours, model="densenet_bc_10_4", epochs=40, devices=2, out=tmp_path).metrics["top1"]
+        == 1
+    )
+
+
+def test_a_rank_that_cannot_start_is_reported_at_once():
+    with pytest.raises(gridsight.GridsightError, match="No module named absent"), launch(2, "absent", b""):
+        pytest.fail("the team met")

@@ -11,7 +11,7 @@ test: lint
 
 gpu: .venv/.development
 	$(BIN)/pytest -m gpu
-	$(BIN)/python benchmarks/steps.py densenet121:128 rfcn_resnet18:16 --ours gridsight gridsight-compiled --steps 30
+	$(BIN)/python benchmarks/step_speed.py densenet121:128 rfcn_resnet18:16 --ours gridsight gridsight-compiled --steps 30
 
 lint: .venv/.development
 	$(BIN)/ruff check

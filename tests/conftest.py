@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -15,15 +16,30 @@ if IS_WORKER := "PYTEST_XDIST_WORKER" in os.environ:
 # A shell starts background jobs with Ctrl-C ignored, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+DATA = Path(os.environ.get("GRIDSIGHT_DATA") or Path(__file__).parents[1] / "data").resolve()
+
+
+class _Datasets:
+    def __truediv__(self, name):
+        if not (folder := DATA / name).exists():
+            pytest.skip(f"needs {folder}; see docs/benchmarks.md")
+        return folder
 
 
 @pytest.fixture(scope="session")
 def shared():
-    """The folder of real datasets beside the checkout."""
-    if not SHARED_DATA.is_dir():
-        pytest.skip("needs ../shared/data")
-    return SHARED_DATA
+    """`shared / name` is a real dataset's folder. The test skips if that is missing."""
+    return _Datasets()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium)
 
 
 @pytest.fixture(scope="session")

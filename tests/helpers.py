@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import torch
 from PIL import Image
+from torch.utils._python_dispatch import TorchDispatchMode
 from torchvision.ops import box_iou
 
 COLOURS = {"=red": (200, 40, 40), "green": (40, 200, 40), "파랑": (40, 40, 200)}
@@ -18,6 +19,28 @@ def write_colours(folder, per_class=15):
             pixels = random.normal(colour, 25, (40, 48, 3)).clip(0, 255).astype(np.uint8)
             Image.fromarray(pixels).save(folder / name / f"{number}.png")
     return folder
+
+
+class Operators(TorchDispatchMode):
+    """Notes what the operators within the block do."""
+
+    def __init__(self):
+        super().__init__()
+        self.dtypes, self.copies_later = set(), False
+        self.waiting = set()
+        """Those whose result, or its size, the host must know before it can go on."""
+
+    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
+        if operator is torch.ops.aten.index.Tensor:
+            waits = any(index is not None and index.dtype == torch.bool for index in arguments[1])
+        else:
+            waits = set(operator.tags) & {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
+        if waits or operator.namespace == "gridsight":
+            self.waiting.add(operator.name())
+        self.copies_later |= (keywords or {}).get("non_blocking", False)
+        if isinstance(result := operator(*arguments, **(keywords or {})), torch.Tensor):
+            self.dtypes.add(result.dtype)
+        return result
 
 
 def context_for(data, minutes=None, recipe="fast", hardware=None, **settings):

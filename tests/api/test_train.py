@@ -1,4 +1,5 @@
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -59,7 +60,7 @@ def test_the_best_model_is_kept_with_its_thresholds_and_a_warm_cache(detector):
 
 @pytest.mark.usefixtures("unwarmed")
 def test_a_seed_repeats_a_run_and_leaves_the_callers_generator_alone(colours, tmp_path):
-    state = torch.get_rng_state()
+    state, pythons = torch.get_rng_state(), random.getstate()
     runs = [
         gridsight.train(colours, epochs=2, seed=seed, out=tmp_path / str(n), **TINY)
         for n, seed in enumerate((1, 1, 2))
@@ -67,6 +68,7 @@ def test_a_seed_repeats_a_run_and_leaves_the_callers_generator_alone(colours, tm
     first, again, other = (run.model_path.read_bytes() for run in runs)
     assert first == again != other
     assert torch.get_rng_state().equal(state)
+    assert random.getstate() == pythons
 
 
 @pytest.mark.usefixtures("unwarmed")
@@ -146,6 +148,7 @@ def test_a_long_run_starts_from_the_backbone_inside_detr(scenes):
     data = training_data(scenes, seed=0)
     short, long = (DetectionTask.choose_model(context_for(data, minutes), None, None) for minutes in (2, 60))
     assert short == (None, None)
+    assert DetectionTask.choose_model(context_for(data, 60), "rfcn_resnet50", None) == long
     start = load_pretrained("detection", *long)
     theirs = load_file(weights_file("facebook/detr-resnet-50"))
     ours = start.graph.network.backbone.stages[4][2].branch[2].conv.weight
@@ -160,7 +163,7 @@ def test_another_run_is_never_overwritten(classifier, colours, tmp_path, monkeyp
     assert [str(first_new(default_folders(colours))) for _ in "ab"] == ["runs/colours", "runs/colours-2"]
     monkeypatch.chdir(shutil.copytree(colours, tmp_path / "mine"))
     for data in (Path(), Path("labels.csv")):
-        assert next(default_folders(data)).parent == tmp_path / "runs"
+        assert next(default_folders(data)) == Path("runs/mine")
 
 
 @pytest.mark.parametrize(
@@ -169,6 +172,8 @@ def test_another_run_is_never_overwritten(classifier, colours, tmp_path, monkeyp
         ({"minutes": 1, "epochs": 1}, "not both"),
         ({"recipe": "tutorial"}, "not a recipe for classification"),
         ({"model": "densenet_bc_10_4", "settings": {"batch_size": 1}}, "at least 2"),
+        ({"size": 64, "settings": {"size": 32}}, "given as both 64 and 32"),
+        ({"model": "resnet18.a1_in1k", "weights": "none"}, "would not be used"),
         ({"minutes": 0}, "above 0"),
         ({"model": "rfcn_resnet18"}, "labelled for classification, which needs resnet18"),
         ({"model": "resnet50", "weights": "resnet18"}, "holds a resnet18"),

@@ -10,8 +10,32 @@ from tests.helpers import assert_same_detections
 @pytest.mark.parametrize("native", [False, True])
 def test_bf16_is_chosen_only_where_it_is_native(native, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     assert Hardware.choose("cpu").bf16 == native
     assert not Hardware.choose("cpu", "float32").bf16
+
+
+def test_bf16_is_not_emulated_where_pytorch_is_held_to_avx2(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    assert not Hardware.choose("cpu").bf16
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a GPU that is counted but does not work")
+def test_a_gpu_that_pytorch_cannot_use_gives_the_cpu_and_one_line(monkeypatch, caplog):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert Hardware.choose().device.type == "cpu"
+    (line,) = caplog.text.splitlines()
+    assert "Using the CPU, because this PyTorch cannot use the GPU" in line
+    with pytest.raises(gridsight.GridsightError, match=r"cannot use that GPU .*--device cpu"):
+        Hardware.choose("cuda")
+
+
+def test_several_ranks_on_a_mac_share_the_cpu(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    assert [str(Hardware.choose(rank=rank).device) for rank in (None, 0, 1)] == ["mps", "cpu", "cpu"]
+    with pytest.raises(gridsight.GridsightError, match="mps: is one device"):
+        Hardware.choose("mps", rank=1)
 
 
 def test_an_absent_device_is_named():

@@ -120,6 +120,9 @@ def test_a_kill_between_the_last_checkpoint_and_its_model_loses_nothing(colours,
     parts = gridsight.train(colours, out=tmp_path / "parts", resume=True, **options)
     assert parts.model_path.read_bytes() == whole.model_path.read_bytes()
     assert gridsight.train(colours, out=parts.folder, resume=True, **options) == parts
+    parts.model_path.unlink()
+    with pytest.raises(gridsight.GridsightError, match=r"has finished, but model.safetensors is gone"):
+        gridsight.train(colours, out=parts.folder, resume=True, **options)
 
 
 def test_real_signals_and_the_command_that_is_printed(colours, tmp_path):

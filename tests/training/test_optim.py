@@ -6,11 +6,12 @@ from msgspec.structs import replace
 
 from gridsight.artifacts.hardware import Hardware
 from gridsight.networks import build
-from gridsight.training.optim import Optimizer, learning_rate_factor
+from gridsight.training.optim import Muon, Optimizer, learning_rate_factor
 from gridsight.training.recipes import papers
 from gridsight.training.recipes.classifier import CLASSIFIER
 from gridsight.training.recipes.schema import Schedule
 from gridsight.training.tasks.base import Phase
+from tests.helpers import Operators
 
 
 def optimizer_for(network, recipe):
@@ -90,3 +91,33 @@ def test_plateaus_are_pytorchs_up_to_three_cuts():
             reference.get_last_lr()
         )
     assert reference.get_last_lr() == pytest.approx([1e-3])
+
+
+@pytest.mark.parametrize(("bf16", "tolerance"), [(True, 1e-7), (False, 1e-3)])
+@pytest.mark.parametrize("shape", [(8, 6, 3, 3), (16, 4, 1, 1)])
+def test_muon_is_pytorchs_and_needs_no_bf16(shape, bf16, tolerance):
+    torch.manual_seed(0)
+    kernel = torch.randn(shape).contiguous(memory_format=torch.channels_last)
+    matrix = kernel.permute(0, 2, 3, 1).flatten(1).clone()
+    settings = {"lr": 0.01, "weight_decay": 0.1}
+    ours = Muon([{"params": [kernel], **settings}], 0.9, bf16=bf16)
+    theirs = torch.optim.Muon([matrix], momentum=0.9, ns_steps=3, adjust_lr_fn="match_rms_adamw", **settings)
+    for _ in range(3):
+        kernel.grad = torch.randn_like(kernel)
+        matrix.grad = kernel.grad.permute(0, 2, 3, 1).flatten(1).clone()
+        with Operators() as operators:
+            ours.step()
+        theirs.step()
+    assert (torch.bfloat16 in operators.dtypes) == bf16
+    torch.testing.assert_close(kernel.permute(0, 2, 3, 1).flatten(1), matrix, atol=tolerance, rtol=0)
+
+
+def test_layer_decay_lowers_each_earlier_stages_rate():
+    network = build("resnet_8_1")
+    sgd = replace(papers.CIFAR.optimiser, rate=1, momentum=0, nesterov=False, weight_decay=0, layer_decay=0.5)
+    optimizer = optimizer_for(network, replace(papers.CIFAR, optimiser=sgd))
+    for weights in network.parameters():
+        weights.grad = torch.ones_like(torch.nn.init.zeros_(weights))
+    optimizer.step()
+    moved = [-next(stage.parameters()).mean().item() for stage in (*network.backbone.stages, network.output)]
+    assert moved == [1 / 8, 1 / 4, 1 / 2, 1, 1]

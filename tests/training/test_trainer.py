@@ -1,19 +1,21 @@
 """What a step must not do on a GPU, checked on any device, and the steps that only a GPU can take."""
 
+from contextlib import nullcontext
+
 import pytest
 import torch
 from msgspec.structs import replace
 from torch.optim.swa_utils import AveragedModel
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from gridsight.artifacts.hardware import Hardware
 from gridsight.data import training_data
 from gridsight.training.pretrained import Pretrained
+from gridsight.training.recipes import papers
 from gridsight.training.recipes.classifier import CLASSIFIER
 from gridsight.training.recipes.detector import DETECTOR
 from gridsight.training.tasks import make_card, make_graph, make_task
 from gridsight.training.trainer import Trainer
-from tests.helpers import step_at
+from tests.helpers import Operators, step_at
 
 SCRATCH = replace(CLASSIFIER, frozen_stages=0, frozen_norm="none")
 
@@ -29,24 +31,6 @@ def losses_of(trainer, steps):
     return [step_at(trainer, 0.3, step).loss_tensors for step in range(steps)]
 
 
-class Waits(TorchDispatchMode):
-    """Collects the operators whose result, or its size, the host must know before it can go on."""
-
-    def __init__(self):
-        super().__init__()
-        self.names = set()
-
-    def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
-        tags = set(operator.tags)
-        if operator is torch.ops.aten.index.Tensor:
-            waits = any(index is not None and index.dtype == torch.bool for index in arguments[1])
-        else:
-            waits = tags & {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
-        if waits or operator.namespace == "gridsight":
-            self.names.add(operator.name())
-        return operator(*arguments, **(keywords or {}))
-
-
 @pytest.mark.parametrize(
     ("data", "model", "recipe", "expected"),
     [
@@ -56,9 +40,30 @@ class Waits(TorchDispatchMode):
 )
 def test_only_nms_makes_the_host_wait(data, model, recipe, expected, request):
     trainer = trainer_for(request.getfixturevalue(data), model, recipe, Hardware.choose("cpu"))
-    with Waits() as waits:
+    with Operators() as operators:
         losses_of(trainer, 1)
-    assert waits.names == expected
+    assert operators.waiting == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "model", "recipe"),
+    [
+        ("colours", "densenet_bc_10_4", replace(SCRATCH, averaged_share=1)),
+        ("colours", "resnet_8_1", replace(papers.CIFAR, batch_size=4)),
+        ("scenes", "rfcn_resnet18", replace(DETECTOR, batch_size=2)),
+    ],
+)
+def test_a_step_runs_on_a_device_that_is_neither_cpu_nor_cuda(data, model, recipe, request, monkeypatch):
+    """Like Apple's GPU, `meta` refuses host tensors and the kernels that only those two have."""
+    monkeypatch.setattr(Hardware, "autocast", lambda _: nullcontext())
+    trainer = trainer_for(request.getfixturevalue(data), model, recipe, Hardware(torch.device("meta"), False))
+    with Operators() as operators:
+        (losses,) = losses_of(trainer, 1)
+    assert {loss.device.type for loss in losses.values()} == {"meta"}
+    assert trainer.optimizer.state_dict()
+    # Apple's has no float64, and a copy that is put off may read memory that has been freed.
+    assert torch.float64 not in operators.dtypes
+    assert not operators.copies_later
 
 
 def test_a_compiled_step_is_one_graph_and_learns_the_same(colours, monkeypatch):

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 from PIL import Image
 
-from gridsight.core.choices import Precision
+from gridsight.core.choices import Precision, Preference
 from gridsight.core.errors import GridsightError
 from gridsight.downloads import locate_dataset
 from gridsight.inference.evaluation import EvaluationOutputs
@@ -40,6 +40,7 @@ def train(
     weights: str | os.PathLike[str] | None = None,
     recipe: str | Path = "fast",
     settings: Mapping[str, object] | None = None,
+    prefer: Preference = "accuracy",
     minutes: float | None = None,
     epochs: int | None = None,
     size: int | None = None,
@@ -63,6 +64,9 @@ def train(
     Ctrl-C and SIGTERM save the run, and raise `Interrupted`.
     """
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
+    for key, value in shorthands.items():
+        if settings and settings.get(key, value) != value:
+            raise GridsightError(f"{key}: is given as both {value} and {settings[key]}; leave one out")
     arguments = TrainArguments(
         data=os.fspath(data),
         images=None if images is None else os.fspath(images),
@@ -70,6 +74,7 @@ def train(
         # A path must not be mistaken for a catalog name or a hub id.
         weights=weights if weights is None or isinstance(weights, str) else str(Path(weights).absolute()),
         overrides=Overrides.read(str(recipe), {**(settings or {}), **shorthands}),
+        prefer=prefer,
         minutes=minutes,
         seed=seed,
         out=None if out is None else os.fspath(out),

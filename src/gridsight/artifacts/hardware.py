@@ -1,8 +1,10 @@
 """Where PyTorch computes, and in which precision."""
 
 import ctypes
+import logging
 import platform
 import shutil
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -15,6 +17,8 @@ from torch import Tensor, nn
 from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
 from gridsight.core.threads import usable_cores
+
+log = logging.getLogger("gridsight")
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -36,9 +40,7 @@ class Hardware:
 
         `rank` is a process's place among several on this machine, each of which needs a GPU of its own.
         """
-        chosen = _device(device)
-        if rank is not None and chosen.type != "cpu":
-            chosen = _device(f"{chosen.type}:{(chosen.index or 0) + rank}")
+        chosen = _device(device, rank)
         return cls(chosen, precision == "auto" and _has_native_bf16(chosen))
 
     def __str__(self) -> str:
@@ -66,7 +68,8 @@ class Hardware:
             return tuple(tensor.pin_memory() for tensor in tensors)
 
     def to_device(self, tensors: Iterable[Tensor]) -> tuple[Tensor, ...]:
-        return tuple(tensor.to(self.device, non_blocking=True) for tensor in tensors)
+        """Only CUDA keeps a source's memory alive until a copy that it has put off is done."""
+        return tuple(tensor.to(self.device, non_blocking=self.device.type == "cuda") for tensor in tensors)
 
     @contextmanager
     def explaining_memory(self, advice: Callable[[], str]) -> Iterator[None]:
@@ -91,7 +94,9 @@ class Hardware:
 
     def own_generators(self) -> AbstractContextManager[Any]:
         """After the block, the caller's generators are as they were."""
-        return torch.random.fork_rng([self.device] if self.device.type == "cuda" else [])
+        if self.device.type == "cpu":
+            return torch.random.fork_rng([])
+        return torch.random.fork_rng([self.device], device_type=self.device.type)
 
 
 @contextmanager
@@ -122,20 +127,47 @@ def keeping_freed_memory() -> Iterator[None]:
         libc.malloc_trim(0)
 
 
-def _device(name: str) -> torch.device:
-    present = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if torch.backends.mps.is_available():
-        present.append("mps")
-    if name == "auto":
-        name = present[1] if len(present) > 1 else "cpu"
-    wanted = "cuda:0" if name == "cuda" else name
+def _device(name: str, rank: int | None) -> torch.device:
+    gpus = torch.cuda.device_count()
+    present = [
+        "cpu",
+        *(f"cuda:{index}" for index in range(gpus)),
+        *["mps"] * torch.backends.mps.is_available(),
+    ]
+    wanted = "cuda:0" if name == "cuda" or (name == "auto" and gpus) else name
+    if wanted == "auto":  # Apple's GPU cannot be shared among ranks.
+        wanted = present[-1] if rank is None else "cpu"
     if wanted not in present:
         raise GridsightError(f"{name}: no such device here; choose from {', '.join(present)}")
-    return torch.device(wanted)
+    device = torch.device(wanted)
+    if device.type == "mps" and rank is not None:
+        raise GridsightError("mps: is one device; leave out --devices, or add --device cpu")
+    if device.type != "cuda":
+        return device
+    if (index := device.index + (rank or 0)) >= gpus:
+        raise GridsightError(f"cuda:{index}: no such device here; use fewer --devices, or --device cpu")
+    if not (cause := _cuda_failure(index)):
+        return torch.device("cuda", index)
+    if name != "auto":
+        raise GridsightError(f"{name}: this PyTorch cannot use that GPU ({cause}); add --device cpu")
+    log.warning("Using the CPU, because this PyTorch cannot use the GPU (%s)", cause)
+    return torch.device("cpu")
+
+
+def _cuda_failure(index: int) -> str | None:
+    """A GPU is counted even if its driver is too old or the build has no kernels for it, so one is tried."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # PyTorch explains both at length.
+            torch.ones(1, device=f"cuda:{index}").add_(1).item()
+    except (RuntimeError, AssertionError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().split("\n")[0].split(". ")[0]
+    return None
 
 
 def _has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device) >= (8, 0)
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    # The second is what the processor has, whether or not PyTorch has been told to do without it.
+    in_use, has = torch.backends.cpu.get_cpu_capability(), torch.cpu.get_capabilities()
+    return device.type == "cpu" and in_use == "AVX512" and bool(has.get("avx512_bf16"))

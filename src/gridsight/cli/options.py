@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import csv
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
@@ -13,9 +14,9 @@ PATH = click.Path(path_type=Path, readable=False)
 """Unchecked: whoever opens a file says what is wrong with it."""
 
 _ARGUMENTS = {
-    "MODEL": "A catalog name (densenet121), a Hugging Face id, a model file, a run folder or an export.",
-    "DATA": "A dataset's folder, its annotation file, or a benchmark's name (cifar10).",
-    "INPUT": "An image, a glob or a folder.",
+    "MODEL": "rfcn, a catalog name, a Hugging Face id, a model file, a run folder or an export.",
+    "DATA": "A dataset's folder, .zip or annotation file, or a benchmark's name (cifar10).",
+    "INPUT": "An image, a video, a glob, a folder, a camera's number or a stream's URL.",
 }
 
 
@@ -39,6 +40,13 @@ def _parse_scales(_context: object, _option: object, text: str | None) -> list[i
         raise GridsightError(f"--scales {text}: write whole numbers with commas, as in 256,384,512") from None
 
 
+def _parse_classes(_context: object, _option: object, text: str | None) -> list[str] | None:
+    """As a row of CSV, so that a name with a comma in it can be quoted."""
+    return (
+        None if text is None else [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+    )
+
+
 def out_file(name: str) -> Callable[[Any], Any]:
     return click.option("--out", type=PATH, required=True, metavar=name, help="The file to write.")
 
@@ -47,6 +55,11 @@ out_folder = click.option("--out", type=PATH, metavar="DIR", help="By default, a
 images = click.option(
     "--images", type=PATH, metavar="DIR", help="Where the images are, if not with their labels."
 )
+classes = click.option("--classes", callback=_parse_classes, metavar="A,B", help="Keep only these classes.")
+background = click.option(
+    "--background", type=PATH, metavar="DIR", help="A folder of images that hold none of the classes."
+)
+prefer = _choice("--prefer", choices.Preference, "speed trains a light network that predicts faster.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON and nothing else.")
 device = click.option("--device", default="auto", metavar="NAME", help="auto, cpu, cuda, cuda:N or mps.")
 engine = _choice("--engine", choices.EngineName, "auto is torch on a GPU and openvino on a CPU.")

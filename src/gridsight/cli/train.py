@@ -20,7 +20,7 @@ from gridsight.core.text import printable
     "train my-data --minutes 5", "train my-data --epochs 20 --set augmentation.flip=false", takes="DATA"
 )
 @click.argument("data")
-@click.option("--model", metavar="NAME", help="A catalog name; by default, chosen for the task.")
+@click.option("--model", metavar="NAME", help="A catalog name or timm/NAME; by default, chosen for the data.")
 @click.option(
     "--weights", metavar="SOURCE|none", help="A model or .pth to start from; by default, published ones."
 )
@@ -31,6 +31,7 @@ from gridsight.core.text import printable
     help="fast, paper, tutorial, or a file of changes to one.",
 )
 @click.option("--set", "changes", multiple=True, metavar="KEY=VALUE", help="Change one setting. Repeatable.")
+@options.prefer
 @click.option("--minutes", type=float, metavar="M", help="Finish within this time.")
 @click.option("--epochs", type=int, metavar="N", help="Passes over the data.")
 @click.option(

@@ -1,4 +1,4 @@
-"""The ways of running a model, here so that the command line can list them without importing NumPy."""
+"""The choices that commands offer, here so that the command line can list them without importing NumPy."""
 
 import math
 from typing import Literal, TypeAlias, get_args
@@ -8,6 +8,7 @@ from gridsight.core.errors import GridsightError
 EngineName: TypeAlias = Literal["auto", "torch", "openvino", "onnxruntime"]
 ViewsName: TypeAlias = Literal["center", "ten-crop", "dense", "multi-crop", "dense+multi-crop"]
 Precision: TypeAlias = Literal["auto", "float32"]
+Preference: TypeAlias = Literal["accuracy", "speed"]
 
 
 def require_choice(value: str, choices: object) -> None:

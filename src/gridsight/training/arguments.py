@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from gridsight.core.choices import Precision, require_choice, require_minutes
+from gridsight.core.choices import Precision, Preference, require_choice, require_minutes
 from gridsight.core.errors import GridsightError
 from gridsight.data import TrainingData
 
@@ -51,6 +51,7 @@ class TrainArguments(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None
     weights: str | None
     overrides: Overrides
+    prefer: Preference
     minutes: float | None
     seed: int
     out: str | None
@@ -60,8 +61,12 @@ class TrainArguments(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         require_choice(self.precision, Precision)
-        if self.minutes is not None and self.overrides.origins.get("epochs") == "settings":
-            raise GridsightError("give minutes or epochs, not both")
+        require_choice(self.prefer, Preference)
+        if self.prefer != "accuracy" and self.overrides.base != "fast":
+            raise GridsightError(f"prefer {self.prefer}: needs the fast recipe, not {self.overrides.base}")
+        if self.minutes is not None and (origin := self.overrides.origins.get("epochs")):
+            where = "" if origin == "settings" else f"; {origin} sets epochs"
+            raise GridsightError(f"give minutes or epochs, not both{where}")
         if self.minutes is not None:
             require_minutes(self.minutes)
         if not 0 <= self.seed < 2**63:
@@ -74,6 +79,7 @@ class TrainArguments(msgspec.Struct, frozen=True, kw_only=True):
             "weights": self.weights and Path(self.weights).name,
             "seed": self.seed,
             "minutes": self.minutes,
+            "prefer": None if self.prefer == "accuracy" else self.prefer,
             "recipe": self.overrides.base,
             **{key: value for key, value in self.overrides.values.items() if key not in FREE_ON_RESUMING},
         }

@@ -73,6 +73,10 @@ class CheckpointRecord(Record, kw_only=True, rename={"state": "standing"}):
 def earlier_run(folder: Path, *, resume: bool) -> CheckpointRecord | RunRecord | None:
     """What there is to resume in `folder`. Anything else that a run would overwrite is refused."""
     if resume and (record := finished_run(folder)):
+        if not (folder / MODEL_FILE).is_file():
+            raise GridsightError(
+                f"{folder}: has finished, but {MODEL_FILE} is gone; put it back, or choose another --out"
+            )
         return record
     if resume and (checkpoint := folder / CHECKPOINT_FILE).is_file():
         header = safetensors_metadata(checkpoint).get(_HEADER_KEY, "")

@@ -16,6 +16,8 @@ from gridsight.training.tasks.base import Phase
 _WIDEST_FOR_MUON = 256
 """Orthogonalising costs the square of a layer's width. On a CPU, wider layers do not repay it."""
 _MUON_RATE_FACTOR = 2
+_NEWTON_SCHULZ, _NEWTON_SCHULZ_STEPS = (3.4445, -4.775, 2.0315), 3
+_ADAMW_UPDATE_RMS = 0.2
 _HELD_UNTIL = 0.25
 """The fraction of a run after which a `linear` learning rate starts to fall."""
 _CUT = 0.1
@@ -24,7 +26,7 @@ _CUT = 0.1
 class Optimizer:
     """The optimisers of one phase as one. Its network is already on its device, channels last."""
 
-    def __init__(self, phase: Phase, recipe: Recipe) -> None:
+    def __init__(self, phase: Phase, recipe: Recipe, *, bf16: bool = False) -> None:
         network, settings = phase.network, recipe.optimiser
         self._phase, self._settings = phase, settings
         stages = list(network.backbone.stages[: recipe.frozen_stages])
@@ -37,8 +39,9 @@ class Optimizer:
         self._trained = [weights for weights in network.parameters() if weights.requires_grad]
         next_stage = network.backbone.stages[recipe.frozen_stages : recipe.frozen_stages + 1]
         self._next_stage = [weights for weights in next_stage.parameters() if weights.requires_grad]
-        self._matrices: dict[Tensor, Tensor] = {}
         in_backbone = set(nn.ModuleList(network.pretrained_parts()).parameters())
+        last_first = enumerate(reversed(network.backbone.stages))
+        stages_after = {weights: after for after, stage in last_first for weights in stage.parameters()}
         orthogonalised = _muon_weights(network) if settings.name == "muon" else set()
         plain: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
         muon: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
@@ -46,20 +49,15 @@ class Optimizer:
             if not weights.requires_grad:
                 continue
             rate = settings.rate * (settings.backbone_share if weights in in_backbone else 1)
+            rate *= settings.layer_decay ** stages_after.get(weights, 0)
             rate *= settings.bias_share if name.endswith("bias") else 1
             if weights in orthogonalised:
-                # torch's Muon takes only matrices, so it is given a view of the kernel's own memory.
-                self._matrices[weights] = _as_matrix(weights.detach())
-                muon[_MUON_RATE_FACTOR * rate, settings.weight_decay].append(self._matrices[weights])
+                muon[_MUON_RATE_FACTOR * rate, settings.weight_decay].append(weights)
             else:
                 plain[rate, settings.weight_decay * (weights.ndim > 1 or settings.decay_all)].append(weights)
         self._optimisers = [_plain_optimiser(_groups(plain), settings)]
         if muon:
-            self._optimisers.append(
-                torch.optim.Muon(
-                    _groups(muon), momentum=settings.momentum, ns_steps=3, adjust_lr_fn="match_rms_adamw"
-                )
-            )
+            self._optimisers.append(Muon(_groups(muon), settings.momentum, bf16=bf16))
 
     def train_mode(self) -> None:
         """For the layers that learn. The caller has put all others in evaluation mode."""
@@ -80,10 +78,7 @@ class Optimizer:
     def step(self) -> None:
         """Clip the accumulated gradients, update the weights, and clear the gradients."""
         if self._settings.clip:
-            nn.utils.clip_grad_norm_(self._trained, self._settings.clip, foreach=True)
-        for weights, matrix in self._matrices.items():
-            if weights.grad is not None:
-                matrix.grad, weights.grad = _as_matrix(weights.grad), None
+            nn.utils.clip_grad_norm_(self._trained, self._settings.clip)
         for optimiser in self._optimisers:
             optimiser.step()
             optimiser.zero_grad()
@@ -102,7 +97,10 @@ class Optimizer:
             position, field = name.split(".")
             optimiser, weights = slots[int(position)]
             # A fused optimiser walks its state and the weights together, so their layouts must be the same.
-            home = torch.empty_like(weights) if value.ndim else torch.empty_like(value, device=weights.device)
+            like_weights = value.shape == weights.shape
+            home = (
+                torch.empty_like(weights) if like_weights else torch.empty_like(value, device=weights.device)
+            )
             optimiser.state[weights][field] = home.copy_(value)
 
     def _slots(self) -> list[tuple[torch.optim.Optimizer, Tensor]]:
@@ -114,9 +112,52 @@ class Optimizer:
         ]
 
 
+class Muon(torch.optim.Optimizer):
+    """Jordan's Muon for convolution kernels, with Nesterov momentum and updates of AdamW's size.
+
+    PyTorch's own always orthogonalises in bf16, which is 17 times slower where that is not native.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], momentum: float, *, bf16: bool) -> None:
+        super().__init__(groups, {})
+        self._momentum, self._dtype = momentum, torch.bfloat16 if bf16 else torch.float32
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for kernel in group["params"]:
+                if kernel.grad is None:
+                    continue
+                weights, gradient, state = _as_matrix(kernel), _as_matrix(kernel.grad), self.state[kernel]
+                if not state:
+                    state["momentum_buffer"] = torch.zeros_like(gradient)
+                momentum = state["momentum_buffer"].lerp_(gradient, 1 - self._momentum)
+                update = _orthogonalised(gradient.lerp(momentum, self._momentum).to(self._dtype))
+                weights.mul_(1 - group["lr"] * group["weight_decay"])
+                weights.add_(update, alpha=-group["lr"] * (_ADAMW_UPDATE_RMS * math.sqrt(max(weights.shape))))
+
+
+def _as_matrix(kernel: Tensor) -> Tensor:
+    """A view of a channels-last kernel's own memory."""
+    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """With its singular values brought near 1 by Newton-Schulz iteration."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    linear, cubic, quintic = _NEWTON_SCHULZ
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(_NEWTON_SCHULZ_STEPS):
+        gram = matrix @ matrix.T
+        matrix = matrix.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    return matrix
+
+
 def _plain_optimiser(groups: list[dict[str, Any]], settings: OptimizerSettings) -> torch.optim.Optimizer:
     if settings.name != "sgd":
-        return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99), fused=True)
+        fused = all(group["params"][0].device.type in ("cpu", "cuda") for group in groups)
+        return torch.optim.AdamW(groups, betas=(settings.momentum, 0.99), fused=fused)
     if settings.nesterov and not settings.momentum:
         raise GridsightError("settings: optimiser.nesterov needs a momentum above 0")
     return torch.optim.SGD(groups, momentum=settings.momentum, nesterov=settings.nesterov, foreach=True)
@@ -127,13 +168,9 @@ def _muon_weights(network: Network) -> set[Tensor]:
         layer.weight
         for part in network.hidden_parts()
         for layer in part.modules()
-        if isinstance(layer, nn.Conv2d)
+        if isinstance(layer, nn.Conv2d) and layer.groups == 1
     )
     return {kernel for kernel in kernels if min(len(kernel), kernel[0].numel()) <= _WIDEST_FOR_MUON}
-
-
-def _as_matrix(kernel: Tensor) -> Tensor:
-    return kernel.permute(0, 2, 3, 1).view(len(kernel), -1)
 
 
 def _groups(by_rate_and_decay: dict[tuple[float, float], list[Tensor]]) -> list[dict[str, Any]]:

@@ -11,8 +11,8 @@ from gridsight.artifacts.weights import load_graph
 from gridsight.core.card import Card, TaskName, task_of
 from gridsight.core.detector import DETECTOR_PREFIX
 from gridsight.core.errors import GridsightError
-from gridsight.core.model_names import PUBLISHED, in_catalog, require_in_catalog
-from gridsight.networks import Network, vgg
+from gridsight.core.model_names import DINOV2, has_weights, in_catalog, is_timm, require_in_catalog, split_tag
+from gridsight.networks import Network, backbone_spec, vgg
 
 log = logging.getLogger("gridsight")
 
@@ -40,19 +40,23 @@ class Pretrained:
 
 def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> Pretrained:
     """`model` is a catalog name with an optional `.tag`. `weights` is a model, a checkpoint or `none`."""
-    architecture, dot, tag = (model or DEFAULT_MODELS[task]).partition(".")
+    architecture, tag = split_tag(model or DEFAULT_MODELS[task])
     require_in_catalog(architecture)
     backbone = architecture.removeprefix(DETECTOR_PREFIX)
     prefix = DETECTOR_PREFIX if task == "detection" else ""
     if prefix and not in_catalog(prefix + backbone):
         raise GridsightError(f"{architecture}: is for 32-pixel images, and cannot carry a detector")
+    if prefix and (backbone == DINOV2 or is_timm(backbone)):
+        architecture = prefix + backbone
     if task_of(architecture) != task:
         raise GridsightError(
             f"{architecture}: the data is labelled for {task}, which needs {prefix}{backbone}"
         )
+    if tag and (weights is not None or not has_weights(backbone)):
+        raise GridsightError(f"{model}: the tag '{tag}' names weights that would not be used; leave it out")
     if weights == "none":
         return Pretrained(architecture)
-    if weights is None and backbone not in PUBLISHED:
+    if weights is None and not has_weights(backbone):
         log.info("%s has no published weights, so it is trained from scratch", backbone)
         return Pretrained(architecture)
     if weights == DETR:
@@ -60,10 +64,10 @@ def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> P
     elif weights is not None and is_bare_checkpoint(Path(weights)):
         graph, name = load_checkpoint(Path(weights)), Path(weights).name
     else:
-        stored = locate(weights or backbone + dot + tag)
+        stored = locate(weights or (f"{backbone}.{tag}" if tag else backbone))
         graph, name = load_graph(stored), stored.name
     theirs = graph.card.architecture.removeprefix(DETECTOR_PREFIX)
-    if model is not None and can_seed(theirs, architecture):
+    if model is not None and architecture in backbone_spec(theirs).seeds:
         return Pretrained(architecture, graph, name)
     if model is not None and theirs != backbone:
         raise GridsightError(f"{name}: holds a {theirs}, not the {backbone} that was asked for")
@@ -71,18 +75,12 @@ def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> P
     return Pretrained(prefix + theirs, graph, name)
 
 
-def can_seed(source: str, target: str) -> bool:
-    """Whether `source` is VGG's configuration A, and `target` one of the deeper ones that it starts."""
-    deeper = [name + "_bn" * source.endswith("_bn") for name in ("vgg13", "vgg16_c", "vgg16", "vgg19")]
-    return source in ("vgg11", "vgg11_lrn", "vgg11_bn") and target in deeper
-
-
 def transfer_weights(source: Graph, network: Network, card: Card) -> None:
     """Copy weights from `source` into `network`, which was built for `card`."""
     slots, known = network.state_dict(), source.card.class_indices()
     # A detector's score maps begin with the background's.
     first = int(source.card.task == "detection")
-    seeding = can_seed(source.card.architecture, card.architecture)
+    seeding = card.architecture in backbone_spec(source.card.architecture).seeds
     if source.card.detector and _layout(source.network) != _layout(network):
         log.warning("This recipe's detector has other layers than the starting one, so some begin untrained")
     for name, tensor in source.network.state_dict().items():

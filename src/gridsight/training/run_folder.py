@@ -88,9 +88,10 @@ def taking(out: str | None, data: str, *, resume: bool) -> Iterator[Path]:
 
 
 def default_folders(data: Path) -> Iterator[Path]:
-    """`runs/NAME`, `runs/NAME-2` and so on: here or, if this folder is in the dataset, beside that."""
-    dataset = data.resolve() if data.is_dir() else data.resolve().parent
-    return numbered_folders(dataset.name, dataset.parent if Path.cwd().is_relative_to(dataset) else Path())
+    """`runs/NAME`, `runs/NAME-2` and so on, in the working directory. A label file has its folder's name."""
+    data = data.resolve()
+    name = data.name if data.is_dir() else data.stem if data.suffix.lower() == ".zip" else data.parent.name
+    return numbered_folders(name or "run", Path())
 
 
 def require_no_run(folder: Path) -> None:

@@ -75,7 +75,7 @@ def train(
             )
             weights = None
         else:
-            record, weights = _plan(arguments, data, hardware, group)
+            record, weights = _plan(arguments, data, hardware, group, deadline)
         _announce(record, hardware, group)
 
         task = make_task(data, record.card, record.recipe, arguments.seed)
@@ -89,8 +89,9 @@ def train(
             if not earlier:
                 until = deadline.after(budget.PREPARING_SHARE)
                 with hardware.own_generators():  # The other ranks are given the main one's weights later.
-                    if not group.broadcast(lambda: task.prepare(graph, hardware, until)):
-                        record.recipe = replace(record.recipe, unfreezing=0.0)
+                    useful = group.broadcast(lambda: task.prepare(graph, hardware, until))
+                if not useful and "unfreezing" not in arguments.overrides.values:
+                    record.recipe = replace(record.recipe, unfreezing=0.0)
             trainer = Trainer(
                 graph,
                 task,
@@ -158,11 +159,13 @@ def _refuse_changes(then: dict[str, Any], now: dict[str, Any], complaint: str) -
 
 
 def _plan(
-    arguments: TrainArguments, data: TrainingData, hardware: Hardware, group: ProcessGroup
+    arguments: TrainArguments, data: TrainingData, hardware: Hardware, group: ProcessGroup, deadline: Deadline
 ) -> tuple[CheckpointRecord, Graph | None]:
     """A run at its first step, and its pretrained weights. Machines may differ, so the main rank decides."""
     check_overrides(arguments.overrides, data.dataset.task)
-    context = Context(data, hardware, arguments.overrides, arguments.minutes, arguments.seed)
+    context = Context(
+        data, hardware, arguments.overrides, arguments.minutes, arguments.seed, arguments.prefer, deadline
+    )
     model, weights = group.broadcast(
         lambda: TASKS[data.dataset.task].choose_model(context, arguments.model, arguments.weights)
     )

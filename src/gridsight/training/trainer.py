@@ -223,7 +223,7 @@ class Trainer:
     def _start_phase(self, phase: int) -> None:
         self._phase, self._training = phase, False
         self._networks.requires_grad_(False)
-        self.optimizer = Optimizer(self._phases[phase], self.recipe)
+        self.optimizer = Optimizer(self._phases[phase], self.recipe, bf16=self.hardware.bf16)
         self._build_loss(next_stage_frozen=self.recipe.unfreezing > 0)
 
     def _build_loss(self, *, next_stage_frozen: bool) -> None:

@@ -90,14 +90,13 @@ def test_the_head_is_solved_before_the_first_step(colours, tmp_path):
     assert solved.metrics["top1"] == 1 > untouched.metrics["top1"]
 
 
-@pytest.mark.parametrize(("shuffled", "unfreezing"), [(False, 0.3), (True, 0)])
-def test_nothing_waits_to_be_unfrozen_if_the_features_are_of_no_use(shuffled, unfreezing, tmp_path):
+def test_unfreezing_that_was_asked_for_stays_even_if_the_features_are_of_no_use(tmp_path):
     images = sorted(write_colours(tmp_path / "data", per_class=20).glob("*/*.png"))
-    for number, image in enumerate(images * shuffled):
+    for number, image in enumerate(images):
         image.rename(images[number % 3 * 20].with_name(f"moved-{number}.png"))
     settings = {"unfreezing": 0.3, "size": 32, "epochs": 1}
     run = gridsight.train(tmp_path / "data", model="resnet18", settings=settings, out=tmp_path / "run")
-    assert json.loads((run.folder / "run.json").read_text())["recipe"]["unfreezing"] == unfreezing
+    assert json.loads((run.folder / "run.json").read_text())["recipe"]["unfreezing"] == 0.3
 
 
 def test_without_a_budget_it_stops_when_validation_stops_improving(colours, tmp_path):

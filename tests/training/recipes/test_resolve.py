@@ -1,6 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
+import gridsight
 from gridsight import GridsightError
 from gridsight.data import training_data
 from gridsight.training.pretrained import load_pretrained
@@ -33,6 +34,18 @@ def test_settings_win_over_a_file_which_wins_over_the_recipe(choose, tmp_path):
     assert recipe.loss == choose().loss
 
 
+def test_another_batch_size_gets_its_own_rate_unless_one_is_given(choose):
+    usual = choose()
+    assert choose(batch_size=4 * usual.batch_size).optimiser.rate == 2 * usual.optimiser.rate
+    assert choose(batch_size=32, **{"optimiser.rate": 0.5}).optimiser.rate == 0.5
+
+
+def test_a_files_epochs_are_not_overridden_by_minutes(tmp_path):
+    (file := tmp_path / "mine.toml").write_text("epochs = 3")
+    with pytest.raises(GridsightError, match=r"not both; .*mine.toml sets epochs"):
+        gridsight.train(tmp_path, recipe=file, minutes=1)
+
+
 def test_nothing_is_frozen_from_scratch(choose):
     recipe = choose(weights="none")
     assert (recipe.frozen_stages, recipe.frozen_norm) == (0, "none")
@@ -42,6 +55,13 @@ def test_nothing_is_frozen_from_scratch(choose):
     ("changes", "message"),
     [
         ({"detector.bin": 3}, "Did you mean 'detector.bins'"),
+        ({"lr": 0.1}, "Did you mean 'optimiser.rate'"),
+        ({"optimizer.weight-decay": 0.1}, "Did you mean 'optimiser.weight_decay'"),
+        ({"augmentation.scales": [320]}, "would have no effect; it needs augmentation.crop=none"),
+        ({"schedule.cuts": [0.5]}, "needs schedule.shape=steps"),
+        ({"schedule.patience": 2}, "needs schedule.shape=plateau"),
+        ({"optimiser.nesterov": False}, "needs optimiser.name=sgd"),
+        ({"normalisation": "mean"}, "needs --weights none"),
         ({"detector.bins": 0}, ">= 1 - at `detector.bins`"),
         ({"epochs": "many"}, "Expected `int`"),
         ({"source": "quick"}, "quick: no such recipe"),

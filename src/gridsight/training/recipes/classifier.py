@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gridsight.core.model_names import small_network
 from gridsight.core.resize import Fit, Side, Square
 from gridsight.core.settings import Compression, Fraction, Positive
+from gridsight.data import TrainingData
 from gridsight.training.budget import expected_images
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.schema import (
@@ -51,6 +52,14 @@ class ClassifierRecipe(Recipe, frozen=True, kw_only=True):
     initialisation: Literal["he", "glorot", "normal"] = "he"
     deviation: Positive = 0.01
     """Of the `normal` initialisation."""
+
+    def _conditions(self, data: TrainingData) -> dict[str, tuple[bool, str]]:
+        return {
+            "augmentation.zoom": (self.augmentation.crop == "zoom", "augmentation.crop=zoom"),
+            "augmentation.scales": (self.augmentation.crop == "scale", "augmentation.crop=scale"),
+            "deviation": (self.initialisation == "normal", "initialisation=normal"),
+            "label_smoothing": (not data.multi_label, "one label per image"),
+        }
 
 
 CLASSIFIER = ClassifierRecipe(

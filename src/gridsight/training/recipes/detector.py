@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from gridsight.core.detector import MOST_REGIONS, DetectorSettings
 from gridsight.core.resize import Side
 from gridsight.core.settings import Count, Settings
+from gridsight.data import TrainingData
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.schema import (
     Augmentation,
@@ -57,6 +58,12 @@ class DetectorRecipe(Recipe, frozen=True, kw_only=True):
     augmentation: DetectorAugmentation
     detector: DetectorSettings
     loss: DetectorLoss
+
+    def _conditions(self, data: TrainingData) -> dict[str, tuple[bool, str]]:
+        return {
+            "augmentation.zoom": (self.augmentation.crop == "zoom", "augmentation.crop=zoom"),
+            "augmentation.scales": (self.augmentation.crop == "none", "augmentation.crop=none"),
+        }
 
 
 DETECTOR = DetectorRecipe(

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from gridsight.core.detector import DetectorSettings, paper_anchors
-from gridsight.core.model_names import small_network
 from gridsight.core.resize import Square
+from gridsight.networks import backbone_spec
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.classifier import ClassifierAugmentation, ClassifierRecipe
 from gridsight.training.recipes.detector import DetectorAugmentation, DetectorLoss, DetectorRecipe
@@ -84,9 +84,9 @@ def paper(context: Context, pretrained: Pretrained) -> Recipe:
     start = pretrained.card
     if context.data.dataset.task == "detection":
         return replace(VOC, detector=start.detector) if start and start.detector else VOC
-    if pretrained.backbone.startswith("vgg"):
+    if (spec := backbone_spec(pretrained.architecture)).paper == "vgg":
         return _vgg(context, pretrained)
-    if small_network(pretrained.architecture):
+    if spec.small_images:
         return SVHN if context.data.dataset.source.name.lower() == "svhn" else CIFAR
     return IMAGENET
 

@@ -1,15 +1,18 @@
 """The settings that every recipe has, as typed and frozen values, and what a built-in one may depend on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
 
 from gridsight.artifacts.hardware import Hardware
+from gridsight.core.card import Card
+from gridsight.core.choices import Preference
 from gridsight.core.resize import Side
 from gridsight.core.settings import Count, Fraction, Positive, Settings
 from gridsight.data import TrainingData
 from gridsight.training.arguments import Overrides
+from gridsight.training.budget import Deadline
 
 Value = TypeVar("Value")
 
@@ -24,6 +27,8 @@ class OptimizerSettings(Settings, frozen=True, kw_only=True):
     rate: Positive
     backbone_share: Positive = 1.0
     """The backbone's rate, as a share of `rate`."""
+    layer_decay: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    """Each stage of the backbone has this times the rate of the next."""
     bias_share: Positive = 1.0
     momentum: BelowOne = 0.9
     nesterov: bool = False
@@ -89,6 +94,25 @@ class Recipe(Settings, frozen=True, kw_only=True):
     schedule: Schedule
     augmentation: Augmentation
 
+    def inactive_settings(self, card: Card | None, data: TrainingData) -> dict[str, str]:
+        """The keys that this run would not read, each with what it needs. `card` is the pretrained one's."""
+        conditions = {
+            "normalisation": (card is None, "--weights none, since weights expect their own"),
+            "optimiser.nesterov": (self.optimiser.name == "sgd", "optimiser.name=sgd"),
+            "schedule.cuts": (self.schedule.shape == "steps", "schedule.shape=steps"),
+            **dict.fromkeys(
+                ("schedule.patience", "schedule.most_cuts", "schedule.stop"),
+                (self.schedule.shape == "plateau", "schedule.shape=plateau"),
+            ),
+            "averaged_share": (not self.schedule.stop, "a run of known length: --epochs or --minutes"),
+            **self._conditions(data),
+        }
+        return {key: need for key, (active, need) in conditions.items() if not active}
+
+    def _conditions(self, data: TrainingData) -> dict[str, tuple[bool, str]]:
+        """For a task's own keys: whether each is read, and what that needs."""
+        return {}
+
 
 @dataclass(frozen=True)
 class Context:
@@ -99,6 +123,8 @@ class Context:
     overrides: Overrides
     minutes: float | None = None
     seed: int = 0
+    prefer: Preference = "accuracy"
+    deadline: Deadline = field(default_factory=lambda: Deadline(None))
 
     @property
     def on_cpu(self) -> bool:

@@ -48,12 +48,14 @@ class DetectionTask(Task):
         context: Context, model: str | None, weights: str | None
     ) -> tuple[str | None, str | None]:
         """The user's `--model` and `--weights` or, where there is time to train it, a stronger backbone."""
-        if model is None and weights is None and context.overrides.base == "fast":
+        if weights is not None or context.overrides.base != "fast":
+            return model, weights
+        if model is None:
             # float32 steps take about twice as long.
             needed = _MINUTES_FOR_RESNET50 * (1 if context.hardware.bf16 else 2)
             if context.hardware.device.type == "cuda" or (context.minutes or 0) >= needed:
-                return None, DETR
-        return model, weights
+                model = "rfcn_resnet50"
+        return model, DETR if model == "rfcn_resnet50" else None
 
     def batch(self, step: int, micro_batch: MicroBatch) -> Batch:
         """Pixels, then the fields of `Objects`."""

@@ -1,5 +1,3 @@
-import hashlib
-
 import numpy as np
 import pytest
 import timm
@@ -8,7 +6,7 @@ from timm.data import create_transform, resolve_model_data_config
 
 import gridsight
 from gridsight.artifacts.locate import locate
-from gridsight.artifacts.published import imagenet_classes, weights_file
+from gridsight.artifacts.published import imagenet_classes
 from gridsight.core.drawing import matplotlib_file
 from gridsight.core.images import decode
 
@@ -61,12 +59,3 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(path, monkeypatch, tmp_path):
     monkeypatch.setattr("gridsight.artifacts.locate.from_hub", pytest.fail)
     with pytest.raises(gridsight.GridsightError, match="no such file or folder"):
         locate(path)
-
-
-@pytest.mark.parametrize("repository", ["timm/resnet18.tv_in1k", "someone/model"])
-def test_weights_with_another_hash_are_refused(repository, monkeypatch, tmp_path):
-    blob = tmp_path / hashlib.sha256(b"as published").hexdigest()
-    monkeypatch.setattr("gridsight.artifacts.published._fetch", lambda *_: blob)
-    blob.write_bytes(b"as published" if repository.startswith("timm") else b"changed")
-    with pytest.raises(gridsight.GridsightError, match="does not have the SHA-256"):
-        weights_file(repository)

@@ -1,6 +1,7 @@
 """The command line: arguments, printing and exit codes. Commands import what they need when they run."""
 
 import atexit
+import errno
 import gc
 import io
 import logging
@@ -8,6 +9,7 @@ import os
 import signal
 import sys
 import warnings
+from typing import NoReturn
 
 import click
 
@@ -29,6 +31,7 @@ app = click.Group(
     epilog="Start with `gridsight demo`, or `gridsight train my-data --minutes 5`.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+click.version_option(package_name="gridsight", message="%(prog)s %(version)s")(app)
 
 
 class _ToStderr(logging.Handler):
@@ -53,22 +56,41 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="gridsight", standalone_mode=False)
+        print(end="", flush=True)  # Here a full disk can still be reported, and at exit it cannot.
     except click.ClickException as error:
         error.show()
         sys.exit(error.exit_code)
     except click.Abort:  # Ctrl-C
         sys.exit(128 + signal.SIGINT)
     except GridsightError as error:
-        print(f"error: {printable(str(error))}", file=sys.stderr)
-        sys.exit(2)
-    except PermissionError as error:  # Even asking whether a path exists raises this, in a closed folder.
-        print(f"error: {printable(str(error.filename))}: {error.strerror}", file=sys.stderr)
-        sys.exit(2)
+        _fail(str(error))
+    except BrokenPipeError:  # The reader, such as `head`, has what it wanted.
+        _fail(None, 1)
+    except OSError as error:
+        if error.filename:  # Even asking whether a path exists raises one, in a closed folder.
+            _fail(f"{error.filename}: {error.strerror}")
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _fail(f"the output cannot be written ({error.strerror}); make room, or send it elsewhere")
+        raise
     except ModuleNotFoundError as error:
-        if error.name not in ("torch", "torchvision", "onnx_ir", "huggingface_hub", "filelock"):
+        if error.name not in (
+            "torch",
+            "torchvision",
+            "timm",
+            "onnx_ir",
+            "onnxscript",
+            "huggingface_hub",
+            "filelock",
+        ):
             raise
-        print(
-            f"error: {error.name} is not installed; without it, gridsight only runs .onnx exports",
-            file=sys.stderr,
-        )
-        sys.exit(2)
+        _fail(f"{error.name} is not installed; without it, gridsight only runs .onnx exports")
+
+
+def _fail(message: str | None, status: int = 2) -> NoReturn:
+    try:
+        print(end="", flush=True)
+    except OSError:  # Or Python would try again at exit, and print its own complaint.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    if message:
+        print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

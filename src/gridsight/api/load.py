@@ -1,9 +1,11 @@
 """`load`: any model, on the engine that suits this machine."""
 
 import ctypes
+import functools
 import os
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from gridsight.artifacts.export_cache import cached_export, fast_engine
 from gridsight.artifacts.locate import locate
@@ -32,13 +34,26 @@ def load(
     require_choice(engine, EngineName)
     require_choice(precision, Precision)
     stored = [locate(name) for name in (model, *ensemble)]
-    first, *others = (Model(one.card, _open_engine(one, device, engine, precision)) for one in stored)
+    first, *others = (
+        Model(
+            one.card,
+            _open_engine(one, device, engine, precision),
+            load_network=functools.partial(_network, one),
+        )
+        for one in stored
+    )
     return first.fused_with(others)
 
 
 def features(model: str | os.PathLike[str], images: ImageSource | Iterable[ImageSource]) -> Floats:
     """`load(model).features(images)`: (width,) for one image, and (N, width) for several."""
     return load(model).features(images)
+
+
+def _network(stored: StoredModel) -> Any:
+    from gridsight.artifacts.weights import load_graph
+
+    return load_graph(stored).network
 
 
 def _open_engine(stored: StoredModel, device: str, engine: EngineName, precision: Precision) -> Engine:
@@ -70,6 +85,6 @@ def _cuda_is_usable() -> bool:
         return False
     if driver.cuInit(0) != 0:
         return False
-    import torch
+    from gridsight.artifacts.hardware import Hardware
 
-    return torch.cuda.is_available()
+    return Hardware.choose().device.type == "cuda"  # Which says so, if torch cannot use the GPU.

@@ -19,7 +19,12 @@ class Normalise(nn.Module):
         self.register_buffer("scale", 1 / (255 * torch.tensor(normalisation.std).view(3, 1, 1)))
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return (pixels.permute(0, 3, 1, 2).float() - self.mean) * self.scale
+        images = pixels.float().permute(0, 3, 1, 2)  # TensorRT takes uint8 only straight into a cast.
+        if (
+            torch.compiler.is_exporting()
+        ):  # ONNX has no layouts, and keeping one is traced as index arithmetic.
+            images = images.contiguous()
+        return (images - self.mean) * self.scale
 
 
 class Graph(nn.Module):

@@ -90,6 +90,15 @@ class _Stopwatch(threading.local):
             self.seconds += time.monotonic() - started
 
 
+class _Outage(NamedTuple):
+    """A timeout, remembered so that a run which looks for several models waits for only one."""
+
+    cause: str
+    until: float
+
+
+_OUTAGE_SECONDS = 30
+_outage = _Outage("", 0)
 _download_clock = _Stopwatch()
 
 
@@ -152,11 +161,14 @@ def _download(repository: str, name: str) -> Path | None:
         try_to_load_from_cache,
     )
 
+    global _outage
     revision = _revision(repository)
     try:
         # The client also remembers which files a repository lacks.
         if (cached := try_to_load_from_cache(repository, name, revision=revision)) is not None:
             return Path(cached) if isinstance(cached, str) else None
+        if time.monotonic() < _outage.until:
+            raise ConnectionError(_outage.cause)
         with silent_hub(), _download_clock.running():
             # Asked once by itself first: a download would retry an unreachable hub for half a minute.
             with suppress(errors.RemoteEntryNotFoundError):
@@ -173,6 +185,8 @@ def _download(repository: str, name: str) -> Path | None:
         ) from error
     except Exception as error:  # The client lets each transport's own errors through.
         cause = str(error.__cause__ or error).strip().split("\n")[0] or type(error).__name__
+        if "Timeout" in type(error).__name__:
+            _outage = _Outage(cause, time.monotonic() + _OUTAGE_SECONDS)
         raise GridsightError(f"{repository}: cannot be downloaded from Hugging Face ({cause})") from error
 
 

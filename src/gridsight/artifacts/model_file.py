@@ -3,13 +3,18 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from safetensors import SafetensorError, safe_open
 
+from gridsight.artifacts.checksums import onnx_with_checksum, verify_onnx
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import Output
 from gridsight.inference.cache import entry_for, find, optional, store
+
+if TYPE_CHECKING:
+    import onnx
 
 MODEL_FILE = "model.safetensors"
 EXPORT_SUFFIX = ".onnx"
@@ -50,25 +55,35 @@ def safetensors_metadata(path: Path) -> dict[str, str]:
 
 
 def read_export(path: Path) -> StoredModel:
-    """The metadata comes after the weights, and parsing those is slow, so the cache keeps a copy."""
+    """The metadata comes after the weights, and checking those is slow, so the cache keeps a copy."""
     try:
         slot = entry_for(path) / "metadata.json"
     except OSError as error:
         raise GridsightError(f"{path}: {error.strerror}") from error
-    if copy := find(slot):
-        return StoredModel(path, Card.from_metadata(json.loads(copy.read_text()), path), path.name)
+    with optional():
+        if copy := find(slot):
+            return StoredModel(path, Card.from_metadata(json.loads(copy.read_text()), path), path.name)
     import onnx
     from google.protobuf.message import DecodeError
 
     try:
-        entries = onnx.load(path, format="protobuf", load_external_data=False).metadata_props
+        entries = onnx.ModelProto.FromString(content := path.read_bytes()).metadata_props
     except (DecodeError, OSError) as error:
         raise GridsightError(f"{path}: is not an ONNX file, or is damaged") from error
     metadata = {entry.key: str(entry.value) for entry in entries}
     card = Card.from_metadata(metadata, path)
+    verify_onnx(content, metadata, path)
     with optional():
         store(slot, lambda scratch: scratch.write_text(json.dumps(metadata)))
     return StoredModel(path, card, path.name)
+
+
+def export_content(model: "onnx.ModelProto", card: Card) -> bytes:
+    """`model` as the bytes of an export. Its metadata becomes `card`, and a checksum follows."""
+    from onnx.helper import set_model_props
+
+    set_model_props(model, card.to_metadata())
+    return onnx_with_checksum(model)
 
 
 def _is_export(path: Path) -> bool:

@@ -4,6 +4,7 @@ from importlib import resources
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from gridsight.artifacts.hub import fetch
 from gridsight.artifacts.hub import seconds_spent_downloading as seconds_spent_downloading
@@ -11,8 +12,11 @@ from gridsight.artifacts.hub import weights_file as weights_file
 from gridsight.artifacts.model_file import StoredModel, read_model_file
 from gridsight.core.card import Card, Category, Normalisation, Provenance
 from gridsight.core.errors import GridsightError
-from gridsight.core.model_names import PUBLISHED
+from gridsight.core.model_names import PUBLISHED, TIMM_PREFIX, is_timm
 from gridsight.core.resize import Interpolation, Square
+
+NO_CLASSES = (Category("no class"),)
+"""In the card of a network that was published without a last layer."""
 
 
 class _TimmPreprocessing(msgspec.Struct):
@@ -21,6 +25,7 @@ class _TimmPreprocessing(msgspec.Struct):
     crop_pct: float
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+    crop_mode: str = "center"
 
 
 class _TimmConfig(msgspec.Struct):
@@ -28,6 +33,7 @@ class _TimmConfig(msgspec.Struct):
     num_classes: int
     pretrained_cfg: _TimmPreprocessing
     label_names: list[str] | None = None
+    model_args: dict[str, object] | None = None
 
 
 def imagenet_classes() -> tuple[Category, ...]:
@@ -54,22 +60,31 @@ def _timm_card(repository: str, config_file: Path) -> Card:
         config = msgspec.json.decode(config_file.read_bytes(), type=_TimmConfig)
     except msgspec.DecodeError as error:
         raise GridsightError(f"{repository}: is not a timm or gridsight model ({error})") from error
-    if config.architecture not in PUBLISHED:
-        raise GridsightError(f"{repository}: is a {config.architecture}, which gridsight does not implement")
-    if config.label_names:
+    architecture = (
+        config.architecture if config.architecture in PUBLISHED else TIMM_PREFIX + config.architecture
+    )
+    if config.model_args or not (architecture in PUBLISHED or is_timm(architecture)):
+        raise GridsightError(
+            f"{repository}: is not one of timm's networks as timm defines it; choose another"
+        )
+    classes: tuple[Category, ...]
+    if not config.num_classes:
+        classes = NO_CLASSES
+    elif config.label_names:
         classes = tuple(Category(name) for name in config.label_names)
     elif config.num_classes == 1000:
         classes = imagenet_classes()
     else:
         classes = tuple(Category(str(index)) for index in range(config.num_classes))
-    if not classes or len(set(classes)) != config.num_classes:
+    if not classes or len(set(classes)) != (config.num_classes or 1):
         raise GridsightError(f"{repository}: does not give each of its classes a name of its own")
     wanted = config.pretrained_cfg
     size = wanted.input_size[-1]
+    resize = Square(size, max(size, int(size / wanted.crop_pct)), wanted.interpolation)
     return Card(
-        architecture=config.architecture,
+        architecture=architecture,
         classes=classes,
-        resize=Square(size, int(size / wanted.crop_pct), wanted.interpolation),
+        resize=replace(resize, fit="stretch") if wanted.crop_mode == "squash" else resize,
         normalisation=Normalisation(wanted.mean, wanted.std),
         provenance=Provenance(weights=repository),
     )

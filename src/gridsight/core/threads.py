@@ -1,8 +1,13 @@
-"""Ordered, bounded work on threads. Pillow and the engines release the GIL, so threads are enough."""
+"""Ordered, bounded work on threads, and what a forked child must do about the threads that it has lost.
+
+Pillow and the engines release the GIL, so threads are enough.
+"""
 
 import functools
 import math
 import os
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,6 +16,41 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+
+class ProcessLock:
+    """A re-entrant lock. A forked child gets a new one, since the thread that held it may not be there."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __enter__(self) -> None:
+        self._own().acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self._own().release()
+
+    def _own(self) -> "threading.RLock":
+        return self._locks.setdefault(os.getpid(), threading.RLock())
+
+
+TORCH_LOCK = ProcessLock()
+"""Held to trace a network, or to switch torch's settings: both affect every thread of the process."""
+
+
+def after_fork(repair: Callable[[], object]) -> None:
+    """Call `repair` in each forked child. Windows has none."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=repair)
+
+
+def _leave_torchs_threads() -> None:
+    """GNU OpenMP would wait for ever for the parent's. torch's data loader does this too."""
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+after_fork(_leave_torchs_threads)
 
 
 @functools.cache

@@ -3,12 +3,9 @@
 Each file's name ends in its own SHA-256, so a damaged one is found before any runtime reads it.
 """
 
-import atexit
 import hashlib
-import logging
 import os
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -16,19 +13,21 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import cache_folder, create_folder, replacing, sha256
-
-log = logging.getLogger("gridsight")
+from gridsight.core.files import cache_folder, replacing, sha256
 
 _MOST_BYTES = 4 << 30
-_MOST_DIGESTS = 1000
+_MOST_NOTES = {"digests": 1000, "outputs": 20_000}
 _SETTLED_NANOSECONDS = 2_000_000_000
 """The coarsest file clock's tick. A file changed within it could change again and keep its timestamps."""
 
 
 def entry_for(file: Path, *other_inputs: bytes) -> Path:
     """The folder for everything derived from the content of `file` and from `other_inputs`."""
-    entry = cache_folder() / "engines" / digest(content_digest(file).encode(), *other_inputs)
+    return entry_named(content_digest(file).encode(), *other_inputs)
+
+
+def entry_named(*inputs: bytes) -> Path:
+    entry = cache_folder() / "engines" / digest(*inputs)
     with optional():
         os.utime(entry)  # Marks it as just used.
     return entry
@@ -36,27 +35,27 @@ def entry_for(file: Path, *other_inputs: bytes) -> Path:
 
 def find(slot: Path) -> Path | None:
     """The file that `store` put in `slot`, a plain name in an entry, if it is still whole."""
-    for folder in (slot.parent, *(spare / slot.parent.name for spare in _spares)):
-        with optional():
-            for file in folder.glob(f"{slot.stem}.*{slot.suffix}"):
-                if file.suffixes[0] == f".{content_digest(file)}":
-                    return file
-                file.unlink()
+    with optional():
+        for file in slot.parent.glob(f"{slot.stem}.*{slot.suffix}"):
+            if file.suffixes[0] == f".{content_digest(file)}":
+                return file
+            file.unlink()
     return None
 
 
 def store(slot: Path, write: Callable[[Path], object]) -> Path:
-    """Have `write` make the file for `slot`. Where the cache is read-only, it lasts for this process."""
+    """Have `write` make the file for `slot`. Raises GridsightError if the cache is full or read-only."""
     make_room()
-    folder = slot.parent
+    made = slot.with_stem(uuid.uuid4().hex)
     try:
-        create_folder(folder)
-    except GridsightError:
-        folder = _spare_folder() / folder.name
-    made = folder / f"{uuid.uuid4().hex}{slot.suffix}"
-    with replacing(made) as scratch:
-        write(scratch)
-    return made.replace(folder / f"{slot.stem}.{content_digest(made)}{slot.suffix}")
+        made.parent.mkdir(parents=True, exist_ok=True)
+        write(made)
+        return made.replace(slot.with_stem(f"{slot.stem}.{sha256(made)}"))
+    except OSError as error:
+        raise GridsightError(f"{cache_folder()}: cannot be written ({error.strerror})") from error
+    finally:
+        with optional():
+            made.unlink()
 
 
 def optional() -> AbstractContextManager[None]:
@@ -73,8 +72,10 @@ def make_room() -> None:
                 shutil.rmtree(entry, ignore_errors=True)
             else:
                 total += sum(file.stat().st_size for file in entry.iterdir())
-        for note in _newest_first("digests")[_MOST_DIGESTS:]:
-            note.unlink()
+    for kind, most in _MOST_NOTES.items():
+        with optional():
+            for note in _newest_first(kind)[most:]:
+                note.unlink()
 
 
 def digest(*parts: bytes) -> str:
@@ -99,16 +100,3 @@ def content_digest(file: Path) -> str:
 
 def _newest_first(kind: str) -> list[Path]:
     return sorted((cache_folder() / kind).iterdir(), key=os.path.getmtime, reverse=True)
-
-
-_spares: list[Path] = []
-
-
-def _spare_folder() -> Path:
-    if not _spares:
-        log.info(
-            "%s cannot be written; set GRIDSIGHT_CACHE to a folder that can, to start faster", cache_folder()
-        )
-        _spares.append(Path(tempfile.mkdtemp(prefix="gridsight-")))
-        atexit.register(shutil.rmtree, _spares[0], ignore_errors=True)
-    return _spares[0]

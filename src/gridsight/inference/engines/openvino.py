@@ -1,9 +1,10 @@
 """The default engine on a CPU."""
 
 import contextlib
+import ctypes
 import functools
 import itertools
-import threading
+import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -17,27 +18,35 @@ from gridsight.core.choices import Precision
 from gridsight.core.errors import GridsightError
 from gridsight.core.resize import Square
 from gridsight.core.telemetry import import_openvino
-from gridsight.core.threads import cpu_quota
+from gridsight.core.threads import ProcessLock, after_fork, cpu_quota
 from gridsight.inference.cache import digest, find, optional, store
-from gridsight.inference.engines import Outputs
+from gridsight.inference.engines import Outputs, require_size
+from gridsight.inference.engines.export_file import ExportFile
 
 ov = import_openvino()
 
 Shape: TypeAlias = tuple[int, int, int]
 
+_INLINE = "INLINE"
+"""In place of a performance hint: all on the caller's thread, for a child that was forked from a user."""
+_threads_lost = False
+
 
 class OpenVinoEngine:
     name = "openvino"
 
-    def __init__(self, export: Path, card: Card, precision: Precision, cache: Path) -> None:
+    def __init__(self, export: Path | bytes, card: Card, precision: Precision, cache: Path) -> None:
         """`cache` is a folder, for this export alone, where compiled forms are kept between processes."""
-        self._export, self._precision, self._cache = export, precision, cache
+        self._export, self._card, self._precision, self._cache = ExportFile(export), card, precision, cache
         # A classifier's crop gets a form of its own, which is faster. All other sizes share one.
         self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, Square) else None
         self._compiled: dict[tuple[str, Shape | None], Any] = {}
         self._idle: dict[tuple[str, Shape | None], list[Any]] = defaultdict(list)
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
         self._callers: set[object] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._export.for_another_process(), self._card, self._precision, self._cache)
 
     def run(self, images: Iterable[Pixels]) -> Iterator[Outputs]:
         self._callers.add(caller := object())
@@ -46,7 +55,8 @@ class OpenVinoEngine:
             first = list(itertools.islice(images, 2))
             # One image is done soonest on all cores together; many, with an image on each few cores.
             alone = len(first) == len(self._callers) == 1
-            yield from self._run(itertools.chain(first, images), "LATENCY" if alone else "THROUGHPUT")
+            hint = _INLINE if _threads_lost else "LATENCY" if alone else "THROUGHPUT"
+            yield from self._run(itertools.chain(first, images), hint)
         finally:
             self._callers.discard(caller)
 
@@ -77,7 +87,7 @@ class OpenVinoEngine:
 
     def warm(self) -> None:
         """Compile now what later processes would otherwise compile."""
-        self._compiled_for("LATENCY", self._crop)
+        self._compiled_for(_INLINE if _threads_lost else "LATENCY", self._crop)
 
     def _compiled_for(self, hint: str, shape: Shape | None) -> Any:
         with self._lock:
@@ -86,29 +96,30 @@ class OpenVinoEngine:
             return self._compiled[hint, shape]
 
     def _compile(self, hint: str, shape: Shape | None) -> Any:
-        core = _core()
-        config: dict[str, object] = {"PERFORMANCE_HINT": hint}
-        if (quota := cpu_quota()) is not None:
-            config["INFERENCE_NUM_THREADS"] = quota
-        # On Arm the default is float16 throughout, box arithmetic included.
-        if (
-            self._precision == "float32"
-            or core.get_property("CPU", "INFERENCE_PRECISION_HINT") != ov.Type.bf16
-        ):
-            config["INFERENCE_PRECISION_HINT"] = "f32"
+        core, config = _core(), _config(hint, self._precision)
         # A home folder can be shared by machines with different processors.
-        target = (ov.__version__, core.get_property("CPU", "FULL_DEVICE_NAME"), self._precision, shape)
+        target = (
+            ov.__version__,
+            core.get_property("CPU", "FULL_DEVICE_NAME"),
+            _isa_cap(),
+            self._precision,
+            shape,
+        )
         slot = self._cache / f"{digest(repr(target).encode())}.openvino"
         if blob := find(slot):
             with contextlib.suppress(RuntimeError):  # One that this processor refuses is made again below.
                 return core.import_model(ov.tensor_from_file(str(blob)), "CPU", config)
         try:
-            model = core.read_model(self._export)
+            model = core.read_model(self._export.read())
+            sides = [side.get_length() if side.is_static else None for side in model.input().partial_shape][
+                1:3
+            ]
+            require_size(sides, shape or (0, 0))
             model.reshape([1, *(shape or (-1, -1, 3))])
             compiled = core.compile_model(model, "CPU", config)
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
-            raise GridsightError(f"{self._export}: OpenVINO cannot run it ({cause})") from error
+            raise GridsightError(f"{self._export.name}: OpenVINO cannot run it ({cause})") from error
         with optional():
             store(slot, lambda path: path.write_bytes(compiled.export_model().getbuffer()))
         return compiled
@@ -116,13 +127,46 @@ class OpenVinoEngine:
 
 def compile_in_memory(export: bytes) -> Callable[[Pixels], Outputs]:
     """A function from one image of any size to the outputs of a graph that is not worth caching."""
-    request = _core().compile_model(_core().read_model(export), "CPU").create_infer_request()
+    config = _config(_INLINE if _threads_lost else "LATENCY", "auto")
+    request = _core().compile_model(_core().read_model(export), "CPU", config).create_infer_request()
 
     def run(pixels: Pixels) -> Outputs:
         request.start_async(np.ascontiguousarray(pixels[None]))
         return _finish(request)
 
     return run
+
+
+def _config(hint: str, precision: Precision) -> dict[str, object]:
+    config: dict[str, object] = {"PERFORMANCE_HINT": hint}
+    if hint == _INLINE:
+        config = {"NUM_STREAMS": 0, "INFERENCE_NUM_THREADS": 1}
+    elif (quota := cpu_quota()) is not None:
+        config["INFERENCE_NUM_THREADS"] = quota
+    # On Arm the default is float16 throughout, box arithmetic included.
+    native = _core().get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16
+    # OpenVINO chooses bf16 by the processor, and then crashes if oneDNN has been told to use less of it.
+    allowed = not _isa_cap().startswith(("SSE", "AVX")) or any(
+        name in _isa_cap() for name in ("BF16", "FP16", "AMX", "AVX10")
+    )
+    if precision == "float32" or not (native and allowed):
+        config["INFERENCE_PRECISION_HINT"] = "f32"
+    return config
+
+
+def _isa_cap() -> str:
+    return os.environ.get("ONEDNN_MAX_CPU_ISA", os.environ.get("DNNL_MAX_CPU_ISA", "")).upper()
+
+
+def _leave_the_threads() -> None:
+    """OpenVINO keeps one pool for the process. Using it, or freeing it at exit, would hang a forked child."""
+    global _threads_lost
+    if _core.cache_info().currsize:
+        _threads_lost = True
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_core()))
+
+
+after_fork(_leave_the_threads)
 
 
 @functools.cache

@@ -1,10 +1,24 @@
 """The dense block as the paper defines it. On a CPU, `fused` computes the same with far less work."""
 
+import sys
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from gridsight.core.threads import after_fork
+
+_kernels_usable = True
+
+
+def _leave_the_kernels() -> None:
+    """Numba ends a forked child that uses the threads which its parent started."""
+    global _kernels_usable
+    _kernels_usable = "numba" not in sys.modules
+
+
+after_fork(_leave_the_kernels)
 
 
 def can_fuse(maps: Tensor, norms: Iterable[nn.Module]) -> bool:
@@ -12,7 +26,8 @@ def can_fuse(maps: Tensor, norms: Iterable[nn.Module]) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing() or type(maps) is not Tensor:
         return False
     return (
-        maps.is_cpu
+        _kernels_usable
+        and maps.is_cpu
         and torch.float16 not in (maps.dtype, torch.get_autocast_dtype("cpu"))
         and maps.numel() > maps.shape[1]
         and all(type(norm) is nn.BatchNorm2d for norm in norms)

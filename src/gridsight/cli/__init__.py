@@ -21,12 +21,13 @@ from gridsight.cli.export import export
 from gridsight.cli.models import models
 from gridsight.cli.optimize import optimize
 from gridsight.cli.predict import predict
+from gridsight.cli.serve import serve
 from gridsight.cli.train import train
 from gridsight.core.errors import GridsightError
 from gridsight.core.text import printable
 
 app = click.Group(
-    commands=[demo, models, check, train, evaluate, predict, export, optimize, explain],
+    commands=[demo, models, check, train, evaluate, predict, serve, export, optimize, explain],
     help="Train, evaluate and run image classifiers and detectors on your own labelled images.",
     epilog="Start with `gridsight demo`, or `gridsight train my-data --minutes 5`.",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},

@@ -1,6 +1,7 @@
 """Boxes and captions drawn on a picture, scaled so that they stay legible at any size."""
 
 import colorsys
+import functools
 import importlib.util
 import unicodedata
 from collections.abc import Sequence
@@ -28,7 +29,13 @@ def matplotlib_file(name: str) -> Path:
 
 def font_for(text: str, height: int) -> ImageFont.FreeTypeFont:
     """DejaVu Sans has no Chinese, Japanese or Korean, so those get the system's font if it has one."""
-    if any(unicodedata.east_asian_width(char) in "WF" for char in text):
+    return _font(height, any(unicodedata.east_asian_width(char) in "WF" for char in text))
+
+
+@functools.lru_cache(maxsize=16)
+def _font(height: int, east_asian: bool) -> ImageFont.FreeTypeFont:
+    """Cached, since a video would search the system's folders again for each frame."""
+    if east_asian:
         for name in _EAST_ASIAN_FONTS:
             with suppress(OSError):
                 return ImageFont.truetype(name, height)
@@ -46,7 +53,7 @@ def boxed(
 ) -> Image.Image:
     """A copy of `image` with (N, 4) pixel boxes, given best first, coloured by class index."""
     pen = _Pen(image, labels, text_fraction=1 / 55)
-    # Worst first and tags last, so that nothing hides the best answers' names.
+    # Worst first and tags last, so that nothing hides the best detections' names.
     rows = list(zip(boxes.tolist(), labels, indices.tolist(), scores.tolist(), strict=True))[::-1]
     for box, _, index, _ in rows:
         pen.outline(box, class_colour(index))

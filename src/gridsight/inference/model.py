@@ -1,10 +1,10 @@
-"""A model ready to answer: a card that says how to read an image, and an engine that runs the graph."""
+"""A model ready to predict: a card that says how to read an image, and an engine that runs the graph."""
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from dataclasses import replace
+from typing import IO, Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 from PIL import Image
@@ -12,28 +12,33 @@ from PIL import Image
 from gridsight.core.arrays import Floats, Indices
 from gridsight.core.card import Card
 from gridsight.core.choices import ViewsName
-from gridsight.core.errors import GridsightError, UnreadableImage
-from gridsight.core.images import ImageSource, decode
-from gridsight.core.results import Classification, Detections, Failure, Prediction
+from gridsight.core.errors import GridsightError, UnreadableImage, suggestion
+from gridsight.core.images import ImageSource
+from gridsight.core.results import Classification, Detections, Failure, Prediction, Result
+from gridsight.core.video import Frame
 from gridsight.inference import postprocess
 from gridsight.inference.engines import Engine
+from gridsight.inference.inputs import Input, InputReader, Inputs, failure_of, source_of
 from gridsight.inference.pipeline import NetworkOutputs, run_network
 from gridsight.inference.tiles import join_tiles, tile_grid
 from gridsight.inference.views import Views
 from gridsight.metrics.scores import ImageDetections
 
-Source = TypeVar("Source", bound=ImageSource)
-Images: TypeAlias = list[Source] | tuple[Source, ...]
+Value = TypeVar("Value")
+Predictor: TypeAlias = Callable[[Iterable[Input]], Iterator[Result]]
 
 TOP_CLASSES = 5
 _SMALLEST_TILE = 64
-_ONE_IMAGE = (str, os.PathLike, Image.Image, np.ndarray)
 
 
 class Options(TypedDict, total=False):
     """The keywords of `Model.stream`."""
 
     threshold: float | None
+    classes: Sequence[str] | None
+    bgr: bool
+    every: int
+    track: bool
     tile: bool | int
     views: ViewsName
     scales: Sequence[int]
@@ -89,74 +94,99 @@ class Model:
         return Model(self.card, self.engine, members[1:], load_network=self._load_network)
 
     @overload
-    def predict(self, images: ImageSource, **options: Unpack[Options]) -> Prediction: ...
+    def predict(self, images: Image.Image | bytes | IO[bytes], **options: Unpack[Options]) -> Prediction: ...
     @overload
-    def predict(self, images: Images[Source], **options: Unpack[Options]) -> list[Prediction]: ...
     def predict(
-        self, images: ImageSource | Images[Source], **options: Unpack[Options]
-    ) -> Prediction | list[Prediction]:
-        """Answer for a path, a PIL image or an (H, W, 3) RGB array; a list of them gives a list.
+        self, images: list[Any] | tuple[Any, ...], **options: Unpack[Options]
+    ) -> list[Prediction]: ...
+    @overload
+    def predict(self, images: Inputs, **options: Unpack[Options]) -> Any: ...
+    def predict(self, images: Inputs, **options: Unpack[Options]) -> Prediction | list[Prediction]:
+        """One result for one image, and a list for anything that stands for several.
 
+        An image is a path, a file's bytes, an open file, a PIL image, an array or a tensor. Several are a
+        folder, a glob, a video file, a batch with four axes, or any iterable of all these.
         Takes the options of `stream`. Raises `UnreadableImage`.
         """
-        one = isinstance(images, _ONE_IMAGE)
-        predictions = []
-        for result in self.stream([images] if one else images, **options):  # type: ignore[arg-type, list-item]
-            if isinstance(result, Failure):
-                raise UnreadableImage(result.error)
-            predictions.append(result)
-        return predictions[0] if one else predictions
+        reader = InputReader(options.pop("bgr", False), options.pop("every", 1), endless=False)
+        inputs, single = reader.read(images)
+        results = _without_failures(self._results(inputs, **options))  # type: ignore[misc]
+        # A list that held the pixels of a video's frames would soon fill the memory.
+        predictions = [
+            replace(one, source=one.source.without_pixels()) if isinstance(one.source, Frame) else one
+            for one in results
+        ]
+        return predictions[0] if single else predictions
 
-    def features(self, images: ImageSource | Iterable[ImageSource]) -> Floats:
-        """An embedding: (width,) for one image, and (N, width) for several. Raises `UnreadableImage`.
+    def features(self, images: Inputs, *, bgr: bool = False, every: int = 1) -> Floats:
+        """An embedding: (width,) for one image, and (N, width) for several. Takes what `predict` takes.
 
         It is what a classifier's last layer reads, or the mean of a detector's last backbone maps. An
         ensemble gives its first member's.
         """
-        if isinstance(images, _ONE_IMAGE):
-            return self.features([images])[0]
-        rows = []
-        for ran in run_network(self.card, self.engine, images, Views()):
-            if isinstance(ran, Failure):
-                raise UnreadableImage(ran.error)
-            rows.append(ran.outputs[0][-1])
+        inputs, single = InputReader(bgr, every, endless=False).read(images)
+        outputs = _without_failures(run_network(self.card, self.engine, inputs, Views()))
+        rows = [one.outputs[0][-1] for one in outputs]
+        if single:
+            return rows[0]
         return np.stack(rows) if rows else np.zeros((0, 0), np.float32)
 
-    def stream(
+    def stream(self, images: Inputs, **options: Unpack[Options]) -> Iterator[Result]:
+        """Results in input order and flat memory, with a `Failure` for whatever cannot be read.
+
+        Takes what `predict` takes, and a camera's number or a stream's URL too.
+
+        - `threshold`: the lowest score to report. By default a detector or a multi-label classifier uses
+          its card's thresholds, and any other classifier gives its best five classes.
+        - `classes`: the names of the only classes to report.
+        - `bgr`: arrays have OpenCV's order of channels.
+        - `every`: use every Nth frame of a video.
+        - `track`: give each object an id that lasts from frame to frame.
+        - `tile`: search overlapping tiles of that many pixels or, for True, of the training images' size.
+        - `scales`, `views`: the short sides to predict at, and the crops that a classifier averages over.
+        """
+        inputs, _ = InputReader(options.pop("bgr", False), options.pop("every", 1)).read(images)
+        return self._results(inputs, **options)  # type: ignore[misc]
+
+    def _results(
         self,
-        images: Iterable[ImageSource],
+        inputs: Iterable[Input],
         *,
         threshold: float | None = None,
+        classes: Sequence[str] | None = None,
+        track: bool = False,
         tile: bool | int = False,
         views: ViewsName = "center",
         scales: Sequence[int] = (),
-    ) -> Iterator[Prediction | Failure]:
-        """Answers in input order and flat memory, with a `Failure` for each unreadable image.
-
-        Answers scoring under `threshold` are left out. By default a detector or a multi-label classifier
-        uses its card's thresholds, and any other classifier gives its best five classes.
-        With `tile`, a detector searches overlapping tiles of
-        that many pixels or, for True, of its training images' size. The image is shown at each short side
-        in `scales`, and to a classifier in each of its `views`.
-        """
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise GridsightError(f"threshold {threshold}: scores are fractions from 0 to 1")
-        shown = Views(views, tuple(scales))
+    ) -> Iterator[Result]:
+        """Not a generator, so that wrong options are refused before the first image is read."""
+        card, shown = self.card, Views(views, tuple(scales))
         for member in self._members:
             shown.check(member.card)
-        if tile is False:
-            answer = self._classify if self.card.task == "classification" else self._detect
-            return answer(images, shown, threshold)
+        thresholds = _thresholds(card, threshold, classes)
+        if card.task == "classification":
+            if track or tile is not False:
+                wish = "track objects" if track else "search in tiles"
+                raise GridsightError(f"{card.architecture}: only a detector can {wish}")
+            return _without_lag(functools.partial(self._classify, shown, thresholds), inputs)
+        detect = self._detect if tile is False else functools.partial(self._in_tiles, self._tile_side(tile))
+        if not track:
+            return _without_lag(functools.partial(detect, shown, thresholds), inputs)
+        from gridsight.inference.tracking import WEAK_SHARE, tracked  # Its library takes a second to import.
+
+        return tracked(
+            _without_lag(functools.partial(detect, shown, thresholds * WEAK_SHARE), inputs), thresholds
+        )
+
+    def _tile_side(self, tile: bool | int) -> int:
         if self.card.tile is None:
             raise GridsightError(f"{self.card.architecture}: only a detector can search in tiles")
         side = max(self.card.tile, _SMALLEST_TILE) if tile is True else tile
         if side < _SMALLEST_TILE:
             raise GridsightError(f"tile size {side}: must be at least {_SMALLEST_TILE} pixels")
-        return (self._tiled(image, side, shown, threshold) for image in images)
+        return side
 
-    def _classify(
-        self, images: Iterable[ImageSource], views: Views, threshold: float | None
-    ) -> Iterator[Classification | Failure]:
+    def _classify(self, views: Views, thresholds: Floats, images: Iterable[Input]) -> Iterator[Result]:
         card = self.card
         copies = zip(self._members, itertools.tee(images, len(self._members)), strict=True)
         streams = [run_network(member.card, member.engine, copy, views) for member, copy in copies]
@@ -169,44 +199,84 @@ class Model:
             scores = np.mean(
                 [postprocess.probabilities(one.viewed, one.outputs, card)[at] for one, at in each], axis=0
             )
-            best = np.argsort(-scores, kind="stable")[: None if card.multi_label else TOP_CLASSES]
-            best = best[scores[best] >= self._floors(best, threshold)]
-            yield Classification(ran[0].source, self._names[best], best, scores[best], card.multi_label)
+            best = np.argsort(-scores, kind="stable")
+            best = best[scores[best] >= thresholds[best]][: None if card.multi_label else TOP_CLASSES].copy()
+            yield Classification(
+                ran[0].source,
+                self._names[best],
+                best,
+                scores[best],
+                card.multi_label,
+                scores,
+                intensity_range=card.resize.intensity_range,
+            )
 
-    def _floors(self, indices: Indices, threshold: float | None) -> float | Floats:
-        if threshold is None and self.card.thresholds:
-            return np.array(self.card.thresholds, np.float32)[indices]
-        return threshold or 0
-
-    def _detect(
-        self, images: Iterable[ImageSource], views: Views, threshold: float | None
-    ) -> Iterator[Detections | Failure]:
+    def _detect(self, views: Views, thresholds: Floats, images: Iterable[Input]) -> Iterator[Result]:
         for ran in run_network(self.card, self.engine, images, views):
             if isinstance(ran, Failure):
                 yield ran
                 continue
-            found = postprocess.objects(ran.viewed, ran.outputs, self.card)
-            floor = self._floors(found.labels, threshold)
-            kept = found.scores >= floor
-            boxes, indices, scores = found.boxes[kept], found.labels[kept], found.scores[kept]
-            yield Detections(ran.source, self._names[indices], indices, scores, boxes, *ran.viewed.size)
-
-    def _tiled(
-        self, source: ImageSource, side: int, views: Views, threshold: float | None
-    ) -> Detections | Failure:
-        try:
-            image, size = decode(source)
-        except UnreadableImage as error:
-            return Failure(source, str(error))
-        grid, detections = tile_grid(size, side), []
-        parts = self._detect(map(image.crop, grid.windows), views, threshold)
-        for window, part in zip(grid.windows, parts, strict=True):
-            assert isinstance(part, Detections)
-            detections.append(
-                ImageDetections(part.boxes + np.array(window[:2] * 2, np.float32), part.indices, part.scores)
+            found = self._detections(
+                ran.source, postprocess.objects(ran.viewed, ran.outputs, self.card), ran.viewed.size
             )
-        boxes, indices, scores = join_tiles(grid, detections)
-        return Detections(source, self._names[indices], indices, scores, boxes, *size)
+            yield found[found.scores >= thresholds[found.indices]]
+
+    def _in_tiles(
+        self, side: int, views: Views, thresholds: Floats, images: Iterable[Input]
+    ) -> Iterator[Result]:
+        for given in images:
+            if isinstance(given, Failure):
+                yield given
+                continue
+            try:
+                image, size = self.card.resize.decode(given)
+            except UnreadableImage as error:
+                yield failure_of(given, error)
+                continue
+            grid, detections = tile_grid(size, side), []
+            parts = self._detect(views, thresholds, map(image.crop, grid.windows))
+            for window, part in zip(grid.windows, parts, strict=True):
+                assert isinstance(part, Detections)
+                offset = np.array(window[:2] * 2, np.float32)
+                detections.append(ImageDetections(part.boxes + offset, part.indices, part.scores))
+            yield self._detections(source_of(given), join_tiles(grid, detections), size)
+
+    def _detections(self, source: ImageSource, found: ImageDetections, size: tuple[int, int]) -> Detections:
+        boxes, indices, scores = found
+        scale = self.card.resize.intensity_range
+        return Detections(source, self._names[indices], indices, scores, boxes, *size, intensity_range=scale)
+
+
+def _without_lag(predict: Predictor, inputs: Iterable[Input]) -> Iterator[Result]:
+    """`predict` reads several images ahead, by when a live frame would be old. So those go one at a time."""
+    for live, images in itertools.groupby(inputs, lambda image: isinstance(image, Frame) and image.live):
+        for batch in ([image] for image in images) if live else [images]:
+            yield from predict(batch)
+
+
+def _without_failures(results: Iterable[Value | Failure]) -> Iterator[Value]:
+    for result in results:
+        if isinstance(result, Failure):
+            raise UnreadableImage(result.error)
+        yield result
+
+
+def _thresholds(card: Card, threshold: float | None, classes: Sequence[str] | None) -> Floats:
+    """(classes,) the lowest score reported for each, which is infinite for one that is not wanted."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise GridsightError(f"threshold {threshold}: scores are fractions from 0 to 1")
+    lowest = np.full(
+        len(card.classes), (card.thresholds or 0) if threshold is None else threshold, np.float32
+    )
+    if classes is None:
+        return lowest
+    known, chosen = card.class_indices(), np.full_like(lowest, np.inf)
+    for name in [classes] if isinstance(classes, str) else classes:
+        if name not in known:
+            advice = suggestion(str(name), known) or f" It has {', '.join(card.names[:20])}"
+            raise GridsightError(f"class '{name}': the model has no such class.{advice}")
+        chosen[known[name]] = lowest[known[name]]
+    return chosen
 
 
 def _order_in(other: Card, card: Card) -> Indices:

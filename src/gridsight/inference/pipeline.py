@@ -13,6 +13,7 @@ from gridsight.core.images import ImageSource
 from gridsight.core.results import Failure
 from gridsight.core.threads import map_ahead
 from gridsight.inference.engines import Engine, Outputs
+from gridsight.inference.inputs import Input, failure_of, source_of
 from gridsight.inference.views import ImageViews, Views
 
 
@@ -24,16 +25,18 @@ class NetworkOutputs(NamedTuple):
 
 
 def run_network(
-    card: Card, engine: Engine, images: Iterable[ImageSource], views: Views
+    card: Card, engine: Engine, images: Iterable[Input], views: Views
 ) -> Iterator[NetworkOutputs | Failure]:
     """In input order, with only a few images in memory."""
     waiting: deque[NetworkOutputs | Failure] = deque()
 
-    def prepare(source: ImageSource) -> NetworkOutputs | Failure:
+    def prepare(image: Input) -> NetworkOutputs | Failure:
+        if isinstance(image, Failure):
+            return image
         try:
-            return NetworkOutputs(source, views.of(source, card), [])
+            return NetworkOutputs(source_of(image), views.of(image, card), [])
         except UnreadableImage as error:
-            return Failure(source, str(error))
+            return failure_of(image, error)
 
     def every_view() -> Iterator[Pixels]:
         for entry in map_ahead(prepare, images):

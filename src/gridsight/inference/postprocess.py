@@ -1,4 +1,4 @@
-"""From a network's outputs for the views of one image to what they say about the image."""
+"""From a network's outputs for the views of one image to its probabilities or detections."""
 
 from collections.abc import Sequence
 
@@ -34,7 +34,7 @@ def objects(viewed: ImageViews, outputs: Sequence[Outputs], card: Card) -> Image
         return detections[0]
     assert card.detector is not None
     pooled = ImageDetections(*(np.concatenate(column) for column in zip(*detections, strict=True)))
-    kept = _survivors(pooled, card.detector.nms, card.detector.detections)
+    kept = _nms(pooled, card.detector.nms, card.detector.detections)
     return ImageDetections(pooled.boxes[kept], pooled.labels[kept], pooled.scores[kept])
 
 
@@ -46,7 +46,7 @@ def _in_original(pixels: Pixels, size: tuple[int, int], outputs: Outputs) -> Ima
     return ImageDetections(boxes.astype(np.float32), labels[real], scores[real])
 
 
-def _survivors(found: ImageDetections, overlap: float, most: int) -> Indices:
+def _nms(found: ImageDetections, overlap: float, most: int) -> Indices:
     """Greedy NMS within each class. The graph's own cannot serve: it runs before the scales are joined."""
     waiting = np.argsort(-found.scores, kind="stable")
     kept: list[int] = []

@@ -11,7 +11,7 @@ from gridsight.core.arrays import Pixels
 from gridsight.core.card import Card
 from gridsight.core.choices import ViewsName, require_choice
 from gridsight.core.errors import GridsightError
-from gridsight.core.images import ImageSource, decode
+from gridsight.core.images import ImageSource
 from gridsight.core.resize import LONGEST_WHOLE_ASPECT, WholeImage
 
 _GRID = 5
@@ -20,7 +20,7 @@ _LARGEST_SCALE = 2048
 
 class ImageViews(NamedTuple):
     groups: list[list[Pixels]]
-    """(H, W, 3) RGB views. Each group has the same weight in the answer, however many views it has."""
+    """(H, W, 3) RGB views. Each group has the same weight in the average, however many views it has."""
     size: tuple[int, int]
     """Width and height of the upright original."""
 
@@ -48,7 +48,7 @@ class Views:
             pixels, size = resize.prepare(source)
             return ImageViews([[pixels]], size)
         scales = self.scales or (resize.short_side,)
-        decoded = decode(source, short_side=max(scales))
+        decoded = resize.decode(source, short_side=max(scales))
         if isinstance(resize, WholeImage):
             return ImageViews([[resize.at(scale).whole(decoded)] for scale in scales], decoded.size)
         if self.name == "center":

@@ -8,40 +8,61 @@ from contextlib import contextmanager
 from itertools import chain, repeat, takewhile
 from pathlib import Path
 
+import msgspec
+
 from gridsight.core.errors import GridsightError
+from gridsight.core.files import Output
 from gridsight.core.results import Detections
 from gridsight.data import names
 from gridsight.data.readers.coco import recognise
 from gridsight.data.readers.coco_file import Document, Id, Image, read_document
-from gridsight.writers.targets import Write, boxes_only, image_of, results_file
+from gridsight.writers.targets import WHOLE, Origin, Write, boxes_only, still_images, text_file
 
 log = logging.getLogger("gridsight")
 
 
+class _Detection(msgspec.Struct, forbid_unknown_fields=True):
+    """A file with any other field has been worked on by someone else."""
+
+    image_id: Id
+    category_id: Id
+    bbox: list[float]
+    score: float
+
+
 @contextmanager
-def coco_writer(path: Path, images: Sequence[Path], ids_from: Path) -> Iterator[Write]:
-    """`ids_from` is the COCO file that lists `images`. Its categories are matched by name."""
+def coco_writer(
+    path: Path, inputs: Sequence[Origin], ids_from: Path, shard: slice = WHOLE
+) -> Iterator[Write]:
+    """`ids_from` is the COCO file that lists the images. Its categories are matched by name."""
     document = _read_ids(ids_from)
-    image_ids = _image_ids(images, document.images, ids_from)
+    image_ids = _image_ids(still_images(inputs), document.images, ids_from)
     category_ids = {names.tidy(str(category.name)): category.id for category in document.categories}
     unknown: Counter[str] = Counter()
     separators = chain([""], repeat(",\n"))
 
-    with results_file(path, ('[{"image_id"', "[]")) as file:
+    def recognises(existing: Path) -> bool:
+        try:
+            earlier = msgspec.json.decode(existing.read_bytes(), type=list[_Detection])
+        except msgspec.DecodeError:
+            return False
+        own = {image_ids[image] for image in still_images(inputs[shard])}
+        return shard == WHOLE or all(one.image_id in own for one in earlier)
+
+    what = "a file of COCO results" + " for this shard's images alone" * (shard != WHOLE)
+    with text_file(Output(what, recognises), path) as file:
 
         def write(result: Detections) -> None:
+            if (image_id := image_ids.get(Path(result.source))) is None:
+                raise GridsightError(f"{result.name}: is not among the inputs that {path} was opened for")
             rows = zip(result.labels.tolist(), result.scores.tolist(), result.boxes.tolist(), strict=True)
             for label, score, (left, top, right, bottom) in rows:
                 if label not in category_ids:
                     unknown[label] += 1
                     continue
-                record = {
-                    "image_id": image_ids[image_of(result)],
-                    "category_id": category_ids[label],
-                    "bbox": [round(value, 2) for value in (left, top, right - left, bottom - top)],
-                    "score": round(score, 6),
-                }
-                file.write(next(separators) + json.dumps(record))
+                box = [round(value, 2) for value in (left, top, right - left, bottom - top)]
+                record = _Detection(image_id, category_ids[label], box, round(score, 6))
+                file.write(next(separators) + json.dumps(msgspec.to_builtins(record)))
 
         file.write("[")
         yield boxes_only(path, write)

@@ -1,60 +1,92 @@
-"""Predictions drawn on copies of their images."""
+"""Predictions drawn on copies of their images and videos."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from datetime import datetime
 from pathlib import Path
 
 from PIL import Image, PngImagePlugin
 
-from gridsight.core.errors import GridsightError
-from gridsight.core.files import replacing
-from gridsight.core.results import Failure, Prediction
+from gridsight.core.errors import UnreadableImage
+from gridsight.core.files import Output, require_writable
+from gridsight.core.results import Failure, Result
+from gridsight.core.video import Frame, Video, is_video
 from gridsight.data.readers.text import start_of
-from gridsight.writers.targets import Write, image_of, mirrored
+from gridsight.writers.targets import WHOLE, Origin, Targets, Write, origin_of
+from gridsight.writers.video import AddFrame, video_encoder
 
 _MARK = "drawn by gridsight"
-"""A comment in each picture's header, by which a later run knows that it may replace the file."""
+"""A comment in each file's header, by which a later run knows that it may replace the file."""
+
+
+def _is_drawing(path: Path) -> bool:
+    if not is_video(path.name):
+        return path.is_file() and _MARK.encode() in start_of(path)
+    try:
+        with Video(path).open() as container:
+            return container.metadata.get("comment") == _MARK
+    except UnreadableImage:
+        return False
+
+
+PICTURE = Output("one of gridsight's drawings", _is_drawing)
 
 
 @contextmanager
-def picture_writer(folder: Path, images: Sequence[Path]) -> Iterator[Write]:
-    """A JPEG or PNG for each of `images`, under its own name. Only earlier drawings are ever replaced."""
-    targets = mirrored(folder, images, _picture_name, {})
-    for target in targets.values():
-        refuse_to_replace(target)
+def picture_writer(folder: Path, inputs: Sequence[Origin], shard: slice = WHOLE) -> Iterator[Write]:
+    """A JPEG, PNG or MP4 for each of `inputs`, under its own name."""
+    targets = Targets(folder, inputs, _drawing_name)
+    require_writable(folder / "any")
+    for one in inputs[shard]:
+        if targets[one].exists():
+            PICTURE.check(targets[one])
+    previous: Frame | None = None
+    add_frame: AddFrame
 
-    def write(result: Prediction | Failure) -> None:
-        if not isinstance(result, Failure):
-            save_picture(result.draw(), targets[image_of(result)])
+    def write(result: Result) -> None:
+        nonlocal previous, add_frame
+        if isinstance(result, Failure):
+            return
+        target, frame = targets[origin_of(result)], result.source
+        if not isinstance(frame, Frame):
+            save_picture(result.draw(), target)
+            return
+        if not frame.follows(previous):
+            open_video.close()
+            if frame.live:  # It cannot be drawn again, so a later run must not take its name.
+                target = target.with_stem(f"{target.stem} {datetime.now():%Y-%m-%d %H%M%S}")
+            scratch = open_video.enter_context(PICTURE.writing(target))
+            add_frame = open_video.enter_context(video_encoder(scratch, frame.interval, _MARK))
+        add_frame(result.draw(), frame.time)
+        previous = frame
 
-    yield write
-
-
-def refuse_to_replace(path: Path) -> None:
-    if path.exists() and not _is_drawing(path):
-        raise GridsightError(f"{path}: exists and was not drawn by gridsight, so it is not replaced")
+    with ExitStack() as open_video:
+        yield write
 
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     text = PngImagePlugin.PngInfo()
     text.add_text("Comment", _MARK)
     # Each format takes the options that it knows. A colour profile would push the mark out of the header.
-    with replacing(path) as scratch:
+    with PICTURE.writing(path) as scratch:
         picture.save(scratch, quality=92, comment=_MARK, pnginfo=text, compress_level=1, icc_profile=None)
 
 
-def without_earlier_drawings(images: list[Path], folder: Path) -> list[Path]:
+def refuse_to_replace(path: Path) -> None:
+    PICTURE.check(path)
+
+
+def without_earlier_drawings(inputs: list[Origin], folder: Path) -> list[Origin]:
     """For inputs that enclose `folder`, as in `predict . --draw drawn` run twice."""
     inside = folder.absolute()
-    others = [path for path in images if not (path.absolute().is_relative_to(inside) and _is_drawing(path))]
-    return others or images
+    others = [
+        one
+        for one in inputs
+        if not (isinstance(one, Path) and one.absolute().is_relative_to(inside) and _is_drawing(one))
+    ]
+    return others or inputs
 
 
-def _is_drawing(path: Path) -> bool:
-    return path.is_file() and _MARK.encode() in start_of(path)
-
-
-def _picture_name(image: Path) -> Path:
-    return (
-        image if image.suffix.lower() in (".jpg", ".jpeg", ".png") else image.with_name(f"{image.name}.jpg")
-    )
+def _drawing_name(name: Path) -> Path:
+    suffixes = (".mp4",) if is_video(name.name) else (".jpg", ".jpeg", ".png")
+    return name if name.suffix.lower() in suffixes else name.with_name(name.name + suffixes[0])

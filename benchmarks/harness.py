@@ -1,6 +1,7 @@
 """What the benchmarks share: their datasets, their common options, and how a whole process is timed."""
 
 import argparse
+import itertools
 import json
 import os
 import platform
@@ -8,6 +9,7 @@ import re
 import subprocess
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from public_data import DATA, PUBLIC, made_once, public
@@ -15,6 +17,7 @@ from synthetic_data import SYNTHETIC
 
 from gridsight.core.files import cache_folder
 from gridsight.core.threads import usable_cores
+from gridsight.inference.model import Model
 
 PEERS = Path(__file__).parent / "peers"
 GRIDSIGHT = ("-m", "gridsight")
@@ -59,14 +62,42 @@ def dataset(name: str) -> Path:
     return DATA / name if (DATA / name).exists() else Path(name)
 
 
-def timed(*arguments: object, python: object = sys.executable) -> tuple[float, list]:
+def timed(*arguments: object, python: str = sys.executable, **variables: str) -> tuple[float, list]:
     """Run Python with `arguments`. Returns the seconds from start to exit, and its lines of JSON."""
     started = time.monotonic()
-    result = subprocess.run([*map(str, (python, *arguments))], capture_output=True)
+    result = subprocess.run([python, *map(str, arguments)], capture_output=True, env=os.environ | variables)
     seconds = time.monotonic() - started
     if result.returncode:
         sys.exit(result.stderr.decode())
     return seconds, [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def ultralytics(*arguments: object) -> dict:
+    """The result of peers/ultralytics_yolo.py, run by the Python that ULTRALYTICS_PYTHON names."""
+    if not (python := os.environ.get("ULTRALYTICS_PYTHON")):
+        sys.exit("Set ULTRALYTICS_PYTHON to a Python that has ultralytics; see docs/benchmarks.md")
+    # glibc then keeps freed memory, as it does when gridsight trains.
+    allocator = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+    return timed(PEERS / "ultralytics_yolo.py", *arguments, python=python, **allocator)[1][0]
+
+
+def images_per_second(model: Model, paths: list[Path]) -> float:
+    """From files to results, in a program that has the model loaded."""
+    model.predict(paths[:20])
+    started = time.monotonic()
+    count = sum(1 for _ in model.stream(paths))
+    return count / (time.monotonic() - started)
+
+
+def repeated(items: Iterable, count: int) -> list:
+    return list(itertools.islice(itertools.cycle(items), count))
+
+
+def record(file: Path | None, **result: object) -> None:
+    """Adds a line of JSON to `file`, if there is one, for plot.py."""
+    if file:
+        with file.open("a") as lines:
+            print(json.dumps({**result, "processor": processor()}), file=lines)
 
 
 def train_and_score(

@@ -1,19 +1,14 @@
 """What `optimize` gains with its defaults, through `predict` on a large folder. See inference.py."""
 
-import itertools
 from pathlib import Path
 
-from harness import GRIDSIGHT, PEERS, dataset, row, timed
+from harness import GRIDSIGHT, PEERS, dataset, repeated, row, timed
 from predict_speed import labelled_photos, seconds_and_top1, warm
 
 import gridsight
 from gridsight.data import training_data
 
 IMAGES = 2000
-
-
-def repeated(column: list, model: object) -> list:
-    return list(itertools.islice(itertools.cycle(column), IMAGES // 4 if "vgg" in str(model) else IMAGES))
 
 
 def optimize(model: object, data: Path, folder: Path) -> tuple[Path, dict]:
@@ -25,9 +20,10 @@ def optimize(model: object, data: Path, folder: Path) -> tuple[Path, dict]:
     return out, result
 
 
-def race(name: str, commands: dict[str, tuple], paths: list[Path], truth: list[int]) -> None:
+def compare(name: str, commands: dict[str, tuple], paths: list[Path], truth: list[int]) -> None:
     """The first command is the peer."""
-    paths, truth, peer = repeated(paths, name), repeated(truth, name), 0.0
+    count = IMAGES // 4 if "vgg" in name else IMAGES
+    paths, truth, peer = repeated(paths, count), repeated(truth, count), 0.0
     for program, command in commands.items():
         warm(command, paths)
         seconds, top1 = seconds_and_top1(command, paths, truth)
@@ -42,7 +38,7 @@ def published(models: list[str], folder: Path) -> None:
             "OpenVINO by hand": (PEERS / "openvino_predict.py", folder, model),
             "optimized": (*GRIDSIGHT, "predict", out, "--json"),
         }
-        race(model, commands, *labelled_photos(model))
+        compare(model, commands, *labelled_photos(model))
 
 
 def trained(runs: dict[Path, Path], folder: Path) -> None:
@@ -58,11 +54,11 @@ def trained(runs: dict[Path, Path], folder: Path) -> None:
             "plain export": (*GRIDSIGHT, "predict", plain, "--json"),
             "optimized": (*GRIDSIGHT, "predict", out, "--json"),
         }
-        race(run.name, commands, list(data.val.paths), data.val.labels.tolist())
+        compare(run.name, commands, list(data.val.paths), data.val.labels.tolist())
 
 
 def _detector(name: str, files: dict[str, Path], paths: list[Path], result: dict) -> None:
-    paths, plain = repeated(paths, name)[: IMAGES // 2], 0.0
+    paths, plain = repeated(paths, IMAGES // 2), 0.0
     for when, file in files.items():
         warm(command := (*GRIDSIGHT, "predict", file, "--json"), paths)
         seconds, _ = timed(*command, *paths)

@@ -10,10 +10,13 @@ import pytest
 
 import gridsight
 from gridsight.cli import app
+from tests.inference.blobs import moving, write_video
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 TINY = "densenet_7_4"
+RUN_ELSEWHERE = ("deployment.md", "serving.md")
+"""Their snippets have tests of their own: without gridsight, and against a live server."""
 WRITING_OPTIONS = ("--out", "--draw", "--csv", "--report")
 
 
@@ -55,16 +58,19 @@ def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp
     for copy in map(Path, ("photo.jpg", "smear.jpg", "new-images/a.jpg", "imagenet/goldfish/a.jpg")):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(image, copy)
+    write_video("street.mp4", moving(4))
     if "gridsight train" not in page.read_text("utf-8"):  # The page begins with a model that the user has.
         shutil.copytree(classifier.folder, "runs/my-data")
         shutil.copytree(detector.folder, "runs/cells")
-    if page.name == "deployment.md":  # test_deployment.py runs its snippets, without gridsight.
+    if page.name in ("deployment.md", "installing.md"):
         gridsight.export(classifier.folder, "model.onnx")
     for language, code in blocks(page):
-        if language == "python" and page.name != "deployment.md":
+        if language == "python" and page.name not in RUN_ELSEWHERE:
             exec(re.sub(r"minutes=\d+", f"epochs=1, model='{TINY}'", code), {})
         for words in commands(code) if language == "sh" else ():
             assert app.commands[words[0]].make_context(words[0], words[1:]).params
+            if words[0] == "serve":  # It never returns.
+                continue
             app(quickly(words, data), standalone_mode=False)
             assert capsys.readouterr().out
             made = [path for option, path in pairwise(words) if option in WRITING_OPTIONS]

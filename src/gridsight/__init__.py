@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from gridsight.api.load import features as features
     from gridsight.api.load import load as load
     from gridsight.api.optimize import optimize as optimize
+    from gridsight.api.serve import serve as serve
     from gridsight.api.train import train as train
+    from gridsight.api.write import writer as writer
     from gridsight.core.errors import GridsightError as GridsightError
     from gridsight.core.errors import Interrupted as Interrupted
     from gridsight.core.errors import UnreadableImage as UnreadableImage
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from gridsight.core.results import Failure as Failure
     from gridsight.inference.evaluation import Evaluation as Evaluation
     from gridsight.inference.model import Model as Model
+    from gridsight.inference.summary import Totals as Totals
+    from gridsight.inference.summary import records as records
     from gridsight.optimize.outcome import Optimization as Optimization
     from gridsight.training.callbacks import Callback as Callback
     from gridsight.training.run_folder import Run as Run
@@ -38,7 +42,10 @@ _HOMES = {
     "load": "api.load",
     "models": "api.catalog",
     "optimize": "api.optimize",
+    "records": "inference.summary",
+    "serve": "api.serve",
     "train": "api.train",
+    "writer": "api.write",
     "Callback": "training.callbacks",
     "Classification": "core.results",
     "Detections": "core.results",
@@ -49,6 +56,7 @@ _HOMES = {
     "Model": "inference.model",
     "Optimization": "optimize.outcome",
     "Run": "training.run_folder",
+    "Totals": "inference.summary",
     "UnreadableImage": "core.errors",
 }
 __all__ = list(_HOMES)

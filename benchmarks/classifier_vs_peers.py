@@ -1,15 +1,15 @@
-"""What a tuned PyTorch loop and `gridsight train` each reach in the same minutes.
+"""`gridsight train` beside a probe on DINOv2's features and a tuned PyTorch loop: top-1 on `val`.
 
     python benchmarks/classifier_vs_peers.py flowers [--minutes 1 5] [--rates 1e-4 3e-4] [--seeds 0 1]
 
-Both start from DenseNet-121's ImageNet weights. The peer's time is its training steps alone, and
-gridsight's is the whole command.
+The probe's seconds and gridsight's are the whole process. The loop fine-tunes DenseNet-121 at each of
+`--rates`, and its seconds are its training steps alone. `--rates` or `--seeds` with no value skips that side.
 """
 
 import tempfile
 from pathlib import Path
 
-from harness import PEERS, argument_parser, dataset, row, timed, train_and_score
+from harness import PEERS, argument_parser, dataset, processor, row, timed, train_and_score
 
 
 def main() -> None:
@@ -19,16 +19,22 @@ def main() -> None:
     parser.add_argument("--rates", type=float, nargs="*", default=[1e-4, 3e-4])
     parser.add_argument("--seeds", type=int, nargs="*", default=[0, 1])
     arguments = parser.parse_args()
+    data = dataset(arguments.data)
+
+    def report(program: str, seconds: float, result: dict) -> None:
+        row(arguments.data, program, f"{seconds:.0f} s", f"{result['top1']:.3f}")
+
+    print(processor())
+    seconds, (result,) = timed(PEERS / "dinov2_probe.py", data)
+    report(f"the probe, at C = {result['C']:g}", seconds, result)
     with tempfile.TemporaryDirectory() as scratch:
-        data = dataset(arguments.data)
         for minutes in arguments.minutes:
             for rate in arguments.rates:
                 _, (result,) = timed(PEERS / "classifier_loop.py", data, "--minutes", minutes, "--rate", rate)
-                row(arguments.data, f"the loop at {rate:g}", f"{60 * minutes:.0f} s", f"{result['top1']:.3f}")
+                report(f"the loop at {rate:g}", 60 * minutes, result)
             for seed in arguments.seeds:
-                out = Path(scratch) / f"{minutes}-{seed}"
-                seconds, metrics = train_and_score(data, out, "--minutes", minutes, "--seed", seed)
-                row(arguments.data, f"gridsight, seed {seed}", f"{seconds:.0f} s", f"{metrics['top1']:.3f}")
+                out, options = Path(scratch) / f"{minutes}-{seed}", ("--minutes", minutes, "--seed", seed)
+                report(f"gridsight, seed {seed}", *train_and_score(data, out, *options, split="val"))
 
 
 if __name__ == "__main__":

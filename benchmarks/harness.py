@@ -48,7 +48,9 @@ class _RestartWithAvx2(argparse.Action):
 
 
 def argument_parser(description: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawTextHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("--avx2", action=_RestartWithAvx2, nargs=0, help="run without AVX-512, VNNI or bf16")
     return parser
 

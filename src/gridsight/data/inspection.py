@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,12 +19,16 @@ from gridsight.core.progress import Progress, no_progress
 from gridsight.core.threads import map_ahead
 from gridsight.data.boxes import fit_boxes
 from gridsight.data.dataset import Dataset, Split
+from gridsight.data.fingerprints import THUMBNAIL, Thumbnails, thumbnail_of
 from gridsight.data.problems import Kind, Problem
 
 _THUMBNAIL_SIDE = 32
 """A JPEG is compared at its smallest scale with this short side: enough to tell images apart."""
 _IMAGES_PER_JOB = 16
 _TRIAL_IMAGES = 32
+
+_Facts: TypeAlias = tuple[tuple[int, ...], bytes]
+"""Width, height, orientation, digest and whether the image is deep; and its thumbnail."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,10 @@ class Inspection:
     readable: Flags
     digests: NDArray[np.int64]
     """(images,) equal for images with the same pixels; zeros if only headers were read."""
+    deep: Flags
+    """(images,) those with more than 8 bits a sample."""
+    thumbnails: Thumbnails
+    """(images,), or none if only headers were read."""
 
 
 def inspect(
@@ -45,12 +54,13 @@ def inspect(
     """
     splits, inspections, problems = {}, {}, list(dataset.problems)
     for name, split in dataset.splits.items():
-        facts, found = _look_at(name, split, decoding, progress)
+        facts, thumbnails, found = _look_at(name, split, decoding, progress)
         sizes, orientations, digests = facts[:, :2], facts[:, 2], facts[:, 3]
         if dataset.task == "detection":
             split, repairs = fit_boxes(split, sizes, orientations)
             found += repairs
-        splits[name], inspections[name] = split, Inspection(orientations > 0, digests)
+        splits[name] = split
+        inspections[name] = Inspection(orientations > 0, digests, facts[:, 4] > 0, thumbnails)
         problems += [problem._replace(split=name) for problem in found]
     return replace(dataset, splits=splits, problems=tuple(problems)), inspections
 
@@ -65,9 +75,12 @@ def seconds_per_image(split: Split) -> float:
     return (time.perf_counter() - started) / len(jobs)
 
 
-def _look_at(name: str, split: Split, decoding: bool, progress: Progress) -> tuple[Indices, list[Problem]]:
-    """(images, 4) width, height, orientation and digest; zeros for an unreadable image."""
-    facts, problems = np.zeros((len(split), 4), np.int64), []
+def _look_at(
+    name: str, split: Split, decoding: bool, progress: Progress
+) -> tuple[Indices, Thumbnails, list[Problem]]:
+    """(images, 5) facts and (images,) thumbnails; zeros for an unreadable image."""
+    facts, problems = np.zeros((len(split), 5), np.int64), []
+    thumbnails = np.zeros(len(split) * decoding, THUMBNAIL)
     paths = iter(split.paths)
     jobs = iter(lambda: list(islice(paths, _IMAGES_PER_JOB)), [])
     # Reading a header is all Python, so threads would only queue for the interpreter.
@@ -77,13 +90,14 @@ def _look_at(name: str, split: Split, decoding: bool, progress: Progress) -> tup
         if isinstance(outcome, str):
             problems.append(_unreadable(split, index, outcome))
         else:
-            facts[index] = outcome
-    return facts, problems
+            facts[index] = outcome[0]
+            thumbnails[index : index + 1] = np.frombuffer(outcome[1], THUMBNAIL)
+    return facts, thumbnails, problems
 
 
-def _facts_of(paths: list[Path], decoding: bool) -> list[tuple[int, int, int, int] | str]:
+def _facts_of(paths: list[Path], decoding: bool) -> list[_Facts | str]:
     """For each image its facts, or why it cannot be read."""
-    outcomes: list[tuple[int, int, int, int] | str] = []
+    outcomes: list[_Facts | str] = []
     for path in paths:
         try:
             if decoding:
@@ -91,9 +105,10 @@ def _facts_of(paths: list[Path], decoding: bool) -> list[tuple[int, int, int, in
                 pixels = hashlib.sha256(repr(header.size).encode())
                 pixels.update(image.tobytes())
                 digest = int.from_bytes(pixels.digest()[:8], signed=True)
+                thumbnail = thumbnail_of(image, header.size)
             else:
-                header, digest = read_header(path), 0
-            outcomes.append((*header.size, header.orientation, digest))
+                header, digest, thumbnail = read_header(path), 0, b""
+            outcomes.append(((*header.size, header.orientation, digest, header.deep), thumbnail))
         except UnreadableImage as error:
             outcomes.append(str(error).removeprefix(f"{path}: "))
     return outcomes

@@ -1,5 +1,8 @@
+import time
+
 import pytest
 
+import gridsight
 from gridsight.training import budget
 from gridsight.training.checkpoint import TrainState
 
@@ -24,3 +27,11 @@ def test_a_timed_run_fills_its_budget_and_no_more(validations, step_seconds, ste
     assert 120 - step_seconds - 1e-6 <= clock[0] <= 120
     assert fractions == sorted(fractions)
     assert fractions[0] == done
+
+
+def test_minutes_bound_a_run_on_the_real_clock(colours, tmp_path):
+    """Five times over is allowed, so that a busy machine passes and only a broken bound fails."""
+    started = time.monotonic()
+    run = gridsight.train(colours, model="densenet_7_4", minutes=0.15, device="cpu", out=tmp_path)
+    assert time.monotonic() - started < 45
+    assert run.model_path.is_file()

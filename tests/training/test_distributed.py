@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -89,6 +91,49 @@ def test_torchrun_restarts_a_timed_run_whose_rank_was_killed(colours, tmp_path):
     assert agent.returncode == 0, said
     assert said.count("Resuming densenet_bc_10_4 from step") == 1
     assert json.loads(printed)["images"] == earlier_run(tmp_path, resume=True).validation.images == 9
+
+
+@pytest.fixture
+def two_machines():
+    """Two network namespaces of this test's own, joined only to each other. Yields their names."""
+    names = [f"gridsight-{os.getpid()}-{number}" for number in range(2)]
+
+    def ip(arguments):
+        return subprocess.run(["ip", *arguments.split()], capture_output=True, check=False).returncode
+
+    try:
+        if not shutil.which("ip") or any(ip(f"netns add {name}") for name in names):
+            pytest.skip("needs iproute2, and the right to make network namespaces")
+        assert not ip(f"link add eth0 netns {names[0]} type veth peer name eth0 netns {names[1]}")
+        for host, name in enumerate(names, start=1):
+            for command in (f"address add 192.0.2.{host}/24 dev eth0", "link set eth0 up", "link set lo up"):
+                assert not ip(f"-n {name} {command}")
+        yield names
+    finally:
+        for name in names * bool(shutil.which("ip")):
+            ip(f"netns delete {name}")
+
+
+def test_the_documented_command_trains_on_two_machines(two_machines, colours, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "long-runs.md").read_text("utf-8")
+    (command,) = re.findall(r"^torchrun (.*?)\n```", page, re.DOTALL | re.MULTILINE)
+    smaller = {"node 4": "node 1", "HOST-0": "192.0.2.1", "100": "3 --model densenet_7_4 --json", "\\": ""}
+    for written, meant in smaller.items():
+        command = command.replace(written, meant)
+    machines = []
+    for rank, name in enumerate(two_machines):
+        shutil.copytree(colours, tmp_path / name / "DATA")
+        words = command.replace("--node-rank 0", f"--node-rank {rank}").split()
+        program = ["ip", "netns", "exec", name, sys.executable, "-m", "torch.distributed.run", *words]
+        machines.append(subprocess.Popen(program, cwd=tmp_path / name, stdout=subprocess.PIPE, text=True))
+    try:
+        printed = [machine.communicate(timeout=150)[0] for machine in machines]
+    finally:
+        for machine in machines:
+            machine.terminate()
+    assert [machine.returncode for machine in machines] == [0, 0]
+    assert (json.loads(printed[0])["split"], printed[1]) == ("val", "")
+    assert [(tmp_path / name / "runs").exists() for name in two_machines] == [True, False]
 
 
 @pytest.mark.gpu

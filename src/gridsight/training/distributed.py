@@ -9,6 +9,7 @@ import logging
 import os
 import re
 import signal
+import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -112,8 +113,39 @@ def join_torchrun() -> Iterator[ProcessGroup]:
     # torchrun's store outlives a restart and an earlier call, with the addresses that the ranks had then.
     restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT")
     attempt = distributed.PrefixStore(f"gridsight/{restarts}/{next(_calls)}", store)
-    with _join(attempt, rank, size, int(os.environ.get("LOCAL_RANK", 0))) as group:
-        yield group
+    with ExitStack() as stack:
+        if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) < size:
+            stack.enter_context(_using_interface("GLOO", _interface_to_main(attempt, rank, size)))
+        yield stack.enter_context(_join(attempt, rank, size, int(os.environ.get("LOCAL_RANK", 0))))
+
+
+def _interface_to_main(store: distributed.Store, rank: int, size: int) -> str | None:
+    """The network interface by which this machine reaches the main one.
+
+    By itself, gloo offers the address of the machine's own name, which Debian and Ubuntu make a loopback
+    one. For the same reason, the main machine's address is the one that the last machine knows it by.
+    """
+    import psutil
+
+    if rank == size - 1:
+        store.set("main", str(socket.getaddrinfo(os.environ["MASTER_ADDR"], None)[0][4][0]))
+    main = store.get("main").decode()
+    with socket.socket(socket.AF_INET6 if ":" in main else socket.AF_INET, socket.SOCK_DGRAM) as route:
+        route.connect((main, int(os.environ["MASTER_PORT"])))  # This sends nothing.
+        own = route.getsockname()[0]
+    interfaces = psutil.net_if_addrs().items()
+    return next((name for name, addresses in interfaces if own in (one.address for one in addresses)), None)
+
+
+@contextmanager
+def _using_interface(backend: str, interface: str | None) -> Iterator[None]:
+    """Unless the user has chosen one. On Windows, gloo cannot be given an interface."""
+    variable = f"{backend}_SOCKET_IFNAME"
+    with ExitStack() as stack:
+        if interface and sys.platform != "win32" and variable not in os.environ:
+            os.environ[variable] = interface
+            stack.callback(os.environ.pop, variable)
+        yield
 
 
 @contextmanager
@@ -175,10 +207,8 @@ def _join_locally(folder: Path, rank: int, size: int) -> Iterator[ProcessGroup]:
     """Ranks find each other through a file and, except on Windows, listen only on loopback."""
     threads = torch.get_num_threads()
     with ExitStack() as stack:
-        for variable in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-            if sys.platform != "win32" and variable not in os.environ:
-                os.environ[variable] = "lo0" if sys.platform == "darwin" else "lo"
-                stack.callback(os.environ.pop, variable)
+        for backend in ("GLOO", "NCCL"):
+            stack.enter_context(_using_interface(backend, "lo0" if sys.platform == "darwin" else "lo"))
         stack.callback(torch.set_num_threads, threads)
         torch.set_num_threads(max(1, min(threads, usable_cores()) // size))
         yield stack.enter_context(_join(distributed.FileStore(str(folder / _STORE), size), rank, size, rank))

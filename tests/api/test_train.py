@@ -13,8 +13,8 @@ from torch.nn import functional as F
 
 import gridsight
 from gridsight.artifacts.export_cache import export_slot
+from gridsight.artifacts.hub import weights_file
 from gridsight.artifacts.locate import locate
-from gridsight.artifacts.published import weights_file
 from gridsight.core.card import Category
 from gridsight.core.files import first_new
 from gridsight.data import training_data

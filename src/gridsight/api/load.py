@@ -4,7 +4,7 @@ import ctypes
 import functools
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gridsight.artifacts.export_cache import cached_export, fast_engine
@@ -13,8 +13,8 @@ from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.arrays import Floats
 from gridsight.core.choices import EngineName, Precision, require_choice
 from gridsight.core.errors import GridsightError
-from gridsight.core.images import ImageSource
 from gridsight.inference.engines import Engine
+from gridsight.inference.inputs import Inputs
 from gridsight.inference.model import Model
 
 
@@ -45,9 +45,9 @@ def load(
     return first.fused_with(others)
 
 
-def features(model: str | os.PathLike[str], images: ImageSource | Iterable[ImageSource]) -> Floats:
+def features(model: str | os.PathLike[str], images: Inputs, *, bgr: bool = False, every: int = 1) -> Floats:
     """`load(model).features(images)`: (width,) for one image, and (N, width) for several."""
-    return load(model).features(images)
+    return load(model).features(images, bgr=bgr, every=every)
 
 
 def _network(stored: StoredModel) -> Any:

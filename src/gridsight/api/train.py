@@ -13,6 +13,7 @@ from PIL import Image
 
 from gridsight.core.choices import Precision, Preference
 from gridsight.core.errors import GridsightError
+from gridsight.core.threads import ProcessLock
 from gridsight.downloads import locate_dataset
 from gridsight.inference.evaluation import EvaluationOutputs
 from gridsight.report.analysis import analyse
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
 
 _EXAMPLES = 12
 _MOST_DEVICES = 64
+_ONE_RUN_AT_A_TIME = ProcessLock()
+"""Threads share torch's random generators, so two runs at once would both differ from their seeds."""
 
 
 def train(
@@ -61,7 +64,7 @@ def train(
     `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted. `resume` goes on with
     the same call's stopped run. `devices` is how many GPUs, or processes on the CPU, share each batch.
     `tensorboard` logs the curves into the run folder. `callbacks` follow each step and validation.
-    Ctrl-C and SIGTERM save the run, and raise `Interrupted`.
+    Ctrl-C and SIGTERM save the run, and raise `Interrupted`. Calls from several threads take turns.
     """
     shorthands = {key: value for key, value in (("epochs", epochs), ("size", size)) if value is not None}
     for key, value in shorthands.items():
@@ -84,12 +87,13 @@ def train(
     )
     built_in = [ProgressBar(), *([TensorBoard()] if tensorboard else [])]
     arguments = replace(arguments, data=str(locate_dataset(data)))
-    deadline = Deadline(minutes)
+    with _ONE_RUN_AT_A_TIME:
+        deadline = Deadline(minutes)
 
-    from gridsight.training import train as training  # Importing torch counts against the time.
+        from gridsight.training import train as training  # Importing torch counts against the time.
 
-    with _process_group(arguments, devices) as group:
-        return training.train(arguments, group, deadline, [*built_in, *callbacks], _write_report)
+        with _process_group(arguments, devices) as group:
+            return training.train(arguments, group, deadline, [*built_in, *callbacks], _write_report)
 
 
 def torchrun_rank() -> int | None:

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.graph import Graph
+from gridsight.artifacts.hub import weights_file
 from gridsight.artifacts.locate import CHECKPOINT_SUFFIXES
 from gridsight.artifacts.model_file import safetensors_metadata
-from gridsight.artifacts.published import weights_file
-from gridsight.artifacts.weights import filled, first_difference, load_tensors
+from gridsight.artifacts.tensors import load_tensors
+from gridsight.artifacts.weights import filled, first_difference
 from gridsight.core.card import METADATA_KEY, Card, Category
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import PUBLISHED

@@ -3,6 +3,7 @@
 import os
 import re
 
+from gridsight.artifacts.hub import weights_file
 from gridsight.artifacts.model_file import (
     EXPORT_SUFFIX,
     MODEL_FILE,
@@ -10,7 +11,7 @@ from gridsight.artifacts.model_file import (
     read_export,
     read_model_file,
 )
-from gridsight.artifacts.published import from_hub, weights_file
+from gridsight.artifacts.published import from_hub
 from gridsight.core.card import Card, Category, Provenance
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.core.files import expanded

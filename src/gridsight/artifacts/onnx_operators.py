@@ -1,5 +1,6 @@
 """The operators that an export writes in its own way, so that every common runtime takes them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -43,4 +44,29 @@ def _suppress(boxes: FLOAT, scores: FLOAT, overlap: float, floor: float, candida
     return op.GatherElements(padded, op.TopK(op.Neg(places), _ints(keep))[1], axis=1)
 
 
-TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {torch.ops.gridsight.suppress.default: _suppress}
+def _floor_divide(dividend: Any, divisor: Any) -> Any:
+    """The exporter's own compares two bool tensors, which OpenCV and TensorRT refuse."""
+    if dividend.dtype.is_floating_point():
+        return op.Floor(op.Div(dividend, divisor))
+    return op.Div(op.Sub(dividend, op.Mod(dividend, divisor)), divisor)
+
+
+def _gelu(x: FLOAT, approximate: str = "none") -> FLOAT:
+    """OpenCV crashes while fusing the exporter's own, which halves before it multiplies by `x`."""
+
+    def number(value: float) -> FLOAT:
+        return op.Constant(value_float=float(value))
+
+    if approximate == "tanh":
+        cubic = op.Add(x, op.Mul(op.Pow(x, number(3)), number(0.044715)))
+        sigmoidal = op.Tanh(op.Mul(cubic, number(math.sqrt(2 / math.pi))))
+    else:
+        sigmoidal = op.Erf(op.Div(x, number(math.sqrt(2))))
+    return op.Mul(op.Mul(x, op.Add(sigmoidal, number(1))), number(0.5))
+
+
+TRANSLATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    torch.ops.gridsight.suppress.default: _suppress,
+    torch.ops.aten.floor_divide.default: _floor_divide,
+    torch.ops.aten.gelu.default: _gelu,
+}

@@ -6,9 +6,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from gridsight.artifacts.hub import fetch
-from gridsight.artifacts.hub import seconds_spent_downloading as seconds_spent_downloading
-from gridsight.artifacts.hub import weights_file as weights_file
+from gridsight.artifacts.hub import fetch, weights_file
 from gridsight.artifacts.model_file import StoredModel, read_model_file
 from gridsight.core.card import Card, Category, Normalisation, Provenance
 from gridsight.core.errors import GridsightError

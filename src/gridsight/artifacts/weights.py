@@ -5,17 +5,15 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locate import NO_CLASSES, locate
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.tensors import load_tensors, save_tensors
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import replacing
 from gridsight.networks import Classifier, Network, build_for, vgg
 from gridsight.networks.timm_adapter import TimmBackbone
 
@@ -30,18 +28,6 @@ def save_model(graph: Graph, path: Path) -> None:
     if isinstance(graph.network.backbone, TimmBackbone):
         tensors[_REFERENCE] = _reference_embedding(graph.network)
     save_tensors(tensors, graph.card.to_metadata(), path)
-
-
-def save_tensors(tensors: Mapping[str, Tensor], header: dict[str, str], path: Path) -> None:
-    with replacing(path, durable=True) as scratch:
-        scratch.write_bytes(save({name: one.cpu().contiguous() for name, one in tensors.items()}, header))
-
-
-def load_tensors(path: Path) -> dict[str, Tensor]:
-    try:
-        return load_file(path)
-    except SafetensorError as error:
-        raise GridsightError(f"{path}: is damaged ({error})") from error
 
 
 def load_graph(stored: StoredModel) -> Graph:

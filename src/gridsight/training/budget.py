@@ -5,7 +5,7 @@ import math
 import time
 from typing import TYPE_CHECKING, Protocol
 
-from gridsight.artifacts.published import seconds_spent_downloading
+from gridsight.artifacts.hub import seconds_spent_downloading
 from gridsight.core.card import Card
 
 if TYPE_CHECKING:

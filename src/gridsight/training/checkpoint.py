@@ -8,7 +8,8 @@ import msgspec
 from msgspec.structs import replace
 
 from gridsight.artifacts.model_file import MODEL_FILE, safetensors_metadata
-from gridsight.artifacts.weights import load_tensors, save_model, save_tensors
+from gridsight.artifacts.tensors import load_tensors, save_tensors
+from gridsight.artifacts.weights import save_model
 from gridsight.core.card import Card, decode_versioned
 from gridsight.core.errors import GridsightError
 from gridsight.inference.evaluation import Evaluation, calibrated

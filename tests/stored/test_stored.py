@@ -9,6 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import gridsight
+from gridsight.artifacts.checksums import CHECKSUM_KEY
 from tests.helpers import write_colours
 from tests.stored.make import RUN, answer, write_detector
 
@@ -22,7 +23,7 @@ def expected(folder):
 
 def with_header(source, target, change):
     with safe_open(source, "numpy") as file:
-        ((key, text),) = file.metadata().items()
+        ((key, text),) = (entry for entry in file.metadata().items() if entry[0] != CHECKSUM_KEY)
     save_file(load_file(source), target, {key: json.dumps(json.loads(text) | change)})
     return target
 

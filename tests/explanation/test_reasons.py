@@ -27,9 +27,12 @@ def test_the_bins_average_to_the_networks_own_vote(detector, scenes):
     pixels = graph.card.resize.prepare(scenes / "val" / "000.jpg").pixels
     with torch.no_grad():
         maps = graph.network.shared_maps(graph.normalise(torch.tensor(pixels)[None]))
-        ((logits,),), _ = graph.network.vote(maps, torch.tensor(box).view(1, 1, 4))
+        ((logits,),) = graph.network.vote(maps, torch.tensor(box).view(1, 1, 4)).logits
     bins = vote_on(graph, pixels, box, 1).bins
-    assert (bins.shape, bins.mean()) == ((5, 5), pytest.approx(float(logits[2] - logits[0]), abs=1e-4))
+    assert (bins.shape, bins.mean()) == (
+        (graph.card.detector.bins,) * 2,
+        pytest.approx(float(logits[2] - logits[0]), abs=1e-4),
+    )
 
 
 def test_explain_draws_both_kinds_and_names_what_is_wrong(classifier, detector, colours, scenes, tmp_path):

@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from gridsight.core.settings import Fraction, Positive, Settings
+from gridsight.core.settings import Count, Fraction, Positive, Settings
 
 Coverage = Literal["cells", "exact"]
+LossWeight = Annotated[float, Meta(ge=0)]
 
 DETECTOR_PREFIX = "rfcn_"
 MOST_REGIONS = 10_000
@@ -21,14 +22,19 @@ def paper_anchors(*scales: int) -> tuple[tuple[float, float], ...]:
 
 
 class DetectorSettings(Settings, frozen=True, kw_only=True):
-    """The shape of an R-FCN and how it picks its answers. The defaults are the paper's."""
+    """The shape of an R-FCN and how it picks its detections. The defaults are the paper's."""
 
-    neck: Literal["dilated", "pyramid"] = "dilated"
-    """`dilated`: the last stage, kept at stride 16. `pyramid`: the last three, merged down to stride 8."""
+    neck: Literal["dilated", "pyramid", "transformer"] = "dilated"
+    """`dilated`: the last stage, kept at stride 16. `pyramid`: the last three, merged down to stride 8.
+    `transformer`: a pyramid made from a vision transformer's blocks."""
     width: Annotated[int, Meta(ge=1, le=4096)] = 1024
     """Channels that the position-sensitive convolutions read."""
     bins: Annotated[int, Meta(ge=1, le=15)] = 7
     """k: a region is pooled in k by k bins."""
+    context: Fraction = 0.0
+    """How far the bins reach past each side of a region, as a share of its width or height."""
+    edge_bins: Annotated[int, Meta(ge=0, le=64)] = 0
+    """The box maps vote on a distribution over this many offsets for each edge; with 0, on R-CNN's deltas."""
     kernel: Literal[1, 3, 5] = 1
     """The side of the convolutions that make the position-sensitive maps."""
     coverage: Coverage = "cells"
@@ -55,5 +61,41 @@ class DetectorSettings(Settings, frozen=True, kw_only=True):
     """The most objects reported for one image."""
 
     def __post_init__(self) -> None:
-        if self.neck == "pyramid" and self.proposal_stage != "conv4":
+        if self.neck != "dilated" and self.proposal_stage != "conv4":
             raise ValueError("proposal_stage needs the dilated neck; a pyramid proposes from every level")
+        if self.edge_bins == 1:
+            raise ValueError("edge_bins must be 0, or at least 2")
+
+
+class DetectorLoss(Settings, frozen=True, kw_only=True):
+    """A detector's training losses. The defaults are the paper's."""
+
+    anchor_matching: Literal["overlap", "aligned"] = "overlap"
+    """`overlap`: fixed IoU thresholds. `aligned`: each object takes the anchors that predict it best."""
+    box_loss: Literal["smooth_l1", "giou"] = "smooth_l1"
+    graded_labels: bool = False
+    """Whether a region's target for its class grows with its IoU, so that tighter boxes score higher."""
+    proposals: Annotated[int, Meta(ge=1, le=MOST_REGIONS)] = 300
+    """The regions scored in each image."""
+    examples: Count = 128
+    """How many of those are learned from."""
+    mining: bool = True
+    """Whether the examples are the regions with the highest loss, or Fast R-CNN's random sample."""
+    objectness_weight: LossWeight = 1.0
+    proposal_box_weight: LossWeight = 1.0
+    box_weight: LossWeight = 1.0
+    naming_weight: LossWeight = 0.0
+    """Of a second cross-entropy, among the object classes alone, on every region that overlaps an object."""
+
+
+FAST_LOSS = DetectorLoss(
+    anchor_matching="aligned",
+    box_loss="giou",
+    graded_labels=True,
+    proposals=64,
+    examples=32,
+    objectness_weight=1.5,
+    proposal_box_weight=4,
+    box_weight=8,
+    naming_weight=1,
+)

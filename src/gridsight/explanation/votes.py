@@ -15,6 +15,7 @@ from gridsight.core.drawing import font_for
 from gridsight.core.images import ImageSource
 from gridsight.core.results import Detections
 from gridsight.networks import RFCN
+from gridsight.networks.rfcn.boxes import enlarge
 from gridsight.networks.rfcn.pooling import pool_and_vote
 
 _CONTEXT = 0.75
@@ -38,12 +39,12 @@ def vote_on(graph: Graph, pixels: Pixels, box: Floats, label: int) -> Vote:
     network, device = graph.network, graph.normalise.mean.device
     assert isinstance(network, RFCN)
     settings, k = network.settings, network.settings.bins
-    shared = network.shared_maps(graph.normalise(torch.tensor(pixels, device=device)[None]))
-    by_class = shared.position_sensitive[0].unflatten(0, (-1, k * k))
+    shared = network.shared_maps(graph.normalise(torch.tensor(pixels, device=device)[None])).region_maps
+    by_class = (network.score_maps(shared) if network.pools_first else shared)[0].unflatten(0, (-1, k * k))
     maps = by_class[1 + label] - by_class[0]
     # Each bin is pooled as a class of its own, in which the other bins' maps are zero.
     alone = (k * k * torch.eye(k * k, device=device)[..., None, None] * maps).flatten(0, 1)
-    region = torch.tensor(box, device=device).view(1, 1, 4)
+    region = enlarge(torch.tensor(box, device=device).view(1, 1, 4), settings.context)
     bins = pool_and_vote(alone[None], region, k, network.neck.region_stride, settings.coverage)
     return Vote(maps.unflatten(0, (k, k)).cpu().numpy(), bins.view(k, k).cpu().numpy())
 
@@ -56,8 +57,10 @@ def draw_vote(graph: Graph, source: ImageSource, found: Detections, which: int) 
     frame = pixels.shape[1::-1]
     box = (found.boxes[which] * (frame * 2) / (size * 2)).astype(np.float32)
     vote = vote_on(graph, pixels, box, int(found.indices[which]))
-    k, corner, extent = len(vote.bins), box[:2], box[2:] - box[:2]
-    view = np.clip([corner - _CONTEXT * extent.max(), box[2:] + _CONTEXT * extent.max()], 0, frame)
+    margin = _CONTEXT * (box[2:] - box[:2]).max()
+    view = np.clip([box[:2] - margin, box[2:] + margin], 0, frame)
+    grid = enlarge(torch.tensor(box), network.settings.context).numpy()
+    k, corner, extent = len(vote.bins), grid[:2], grid[2:] - grid[:2]
     height, width = np.multiply(vote.maps.shape[2:], network.neck.region_stride).tolist()
     limit = 1.2 * max(float(np.abs(vote.bins).max()), 1e-6)
 

@@ -34,6 +34,16 @@ def test_decoding_undoes_encoding(seed):
 
 
 @seeds
+def test_edge_distributions_reach_any_box_within_half_a_side(seed):
+    torch.manual_seed(seed)
+    references = random_boxes(50, 600, 400) + torch.tensor([0, 0, 20, 20])
+    truth = references + (torch.rand(50, 4) - 0.5) * boxes.centres_and_sizes(references)[1].repeat(1, 2)
+    distributions = boxes.encode_edges(truth, references, 9)
+    torch.testing.assert_close(distributions.sum(-1), torch.ones(50, 4))
+    torch.testing.assert_close(boxes.decode_edges(distributions, references), truth, atol=1e-3, rtol=0)
+
+
+@seeds
 @pytest.mark.parametrize("keep", [5, 150])
 def test_suppression_is_torchvisions_in_each_image(seed, keep):
     torch.manual_seed(seed)

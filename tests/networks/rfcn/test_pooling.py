@@ -5,7 +5,7 @@ import pytest
 import torch
 from torchvision.ops import ps_roi_pool
 
-from gridsight.networks.rfcn.pooling import pool_and_vote
+from gridsight.networks.rfcn.pooling import pool_and_vote, pool_bins, vote_on_bins
 from tests.helpers import random_boxes
 
 AWKWARD_BOXES = [
@@ -74,3 +74,15 @@ def test_a_box_that_is_not_finite_votes_zero_and_harms_no_other(coverage):
     assert not votes[:, :3].any()
     assert votes[:, 3:].equal(pool_and_vote(maps, boxes[:, 3:], 2, 16, coverage))
     assert torch.autograd.gradcheck(lambda values: pool_and_vote(values, boxes, 2, 16, coverage), maps)
+
+
+@pytest.mark.parametrize("coverage", ["cells", "exact"])
+def test_pooling_before_the_convolution_gives_the_same_votes(coverage):
+    torch.manual_seed(0)
+    layer, features = torch.nn.Conv2d(6, 5 * 9, 1).double(), torch.randn(2, 6, 7, 9).double()
+    awkward = torch.tensor([*AWKWARD_BOXES, [200, 0, 300, 50], [math.nan, 0, 50, 50]])
+    boxes = torch.stack([torch.cat((random_boxes(12, 144, 112), awkward)) for _ in features]).double()
+    torch.testing.assert_close(
+        vote_on_bins(layer, *pool_bins(features, boxes, 3, 16, coverage)),
+        pool_and_vote(layer(features), boxes, 3, 16, coverage),
+    )

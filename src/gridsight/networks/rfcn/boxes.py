@@ -10,6 +10,11 @@ from torch import Tensor
 _LARGEST_LOG_RATIO = math.log(1000 / 16)
 _TINY = 1e-6
 
+DELTA_SCALE = (0.1, 0.1, 0.2, 0.2)
+"""The box maps' deltas are in these units, which gives their targets about unit variance."""
+EDGE_REACH = 0.5
+"""The furthest that a distribution can move an edge, either way, as a share of the box's width or height."""
+
 
 def constant(values: Sequence[object], device: torch.device) -> Tensor:
     """A small tensor on `device`, made without waiting for a CUDA device's earlier work.
@@ -44,6 +49,31 @@ def decode(deltas: Tensor, references: Tensor) -> Tensor:
     centres, sizes = centres_and_sizes(references)
     ratios = deltas[..., 2:].clamp(max=_LARGEST_LOG_RATIO).exp()
     return from_centres(centres + deltas[..., :2] * sizes, sizes * ratios)
+
+
+def encode_edges(boxes: Tensor, references: Tensor, bins: int) -> Tensor:
+    """(..., 4, bins) each edge's offset from its reference, shared between the two nearest bins."""
+    _, sizes = centres_and_sizes(references)
+    offsets = (boxes - references) / torch.cat((sizes, sizes), dim=-1).clamp(min=1)
+    distances = offsets.clamp(-EDGE_REACH, EDGE_REACH)[..., None] - _edge_offsets(bins, boxes.device)
+    return (1 - distances.abs() * (bins - 1) / (2 * EDGE_REACH)).clamp(min=0)
+
+
+def decode_edges(distributions: Tensor, references: Tensor) -> Tensor:
+    """The inverse of `encode_edges`: each edge moves by its expected offset."""
+    _, sizes = centres_and_sizes(references)
+    offsets = (distributions * _edge_offsets(distributions.shape[-1], references.device)).sum(-1)
+    return references + offsets * torch.cat((sizes, sizes), dim=-1)
+
+
+def _edge_offsets(bins: int, device: torch.device) -> Tensor:
+    return constant([EDGE_REACH * (2 * at / (bins - 1) - 1) for at in range(bins)], device)
+
+
+def enlarge(boxes: Tensor, share: float) -> Tensor:
+    """Each side moved outwards by that share of the width or height."""
+    centres, sizes = centres_and_sizes(boxes)
+    return from_centres(centres, sizes * (1 + 2 * share)) if share else boxes
 
 
 def clip(boxes: Tensor, height: int, width: int) -> Tensor:

@@ -3,13 +3,16 @@
 from typing import Annotated, Literal
 
 import numpy as np
+import torch
 from msgspec import Meta
 from msgspec.structs import replace
 
-from gridsight.core.detector import MOST_REGIONS, DetectorSettings
+from gridsight.core.detector import FAST_LOSS, MOST_REGIONS, DetectorLoss, DetectorSettings
 from gridsight.core.resize import Side
-from gridsight.core.settings import Count, Settings
+from gridsight.core.settings import Count
 from gridsight.data import TrainingData
+from gridsight.networks import backbone_spec
+from gridsight.networks.rfcn.necks import is_transformer
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.schema import (
     Augmentation,
@@ -17,10 +20,10 @@ from gridsight.training.recipes.schema import (
     OptimizerSettings,
     Recipe,
     Schedule,
-    Weight,
 )
 
 _SHALLOW = ("resnet18", "resnet34")
+_ECHOES = 4
 
 
 class DetectorAugmentation(Augmentation, frozen=True, kw_only=True):
@@ -30,31 +33,12 @@ class DetectorAugmentation(Augmentation, frozen=True, kw_only=True):
     """For whole images: the short sides, one of which is drawn for each. By default, `size`."""
 
 
-class DetectorLoss(Settings, frozen=True, kw_only=True):
-    """What a detector is taught. The defaults are the paper's."""
-
-    anchor_matching: Literal["overlap", "aligned"] = "overlap"
-    """`overlap`: fixed IoU thresholds. `aligned`: each object takes the anchors that predict it best."""
-    box_loss: Literal["smooth_l1", "giou"] = "smooth_l1"
-    graded_labels: bool = False
-    """Whether a region's target for its class grows with its IoU, so that tighter boxes score higher."""
-    proposals: Annotated[int, Meta(ge=1, le=MOST_REGIONS)] = 300
-    """The regions scored in each image."""
-    examples: Count = 128
-    """How many of those are learned from."""
-    mining: bool = True
-    """Whether the examples are the regions with the highest loss, or Fast R-CNN's random sample."""
-    objectness_weight: Weight = 1.0
-    proposal_box_weight: Weight = 1.0
-    box_weight: Weight = 1.0
-    naming_weight: Weight = 0.0
-    """Of a second cross-entropy, among the object classes alone, on every region that overlaps an object."""
-
-
 class DetectorRecipe(Recipe, frozen=True, kw_only=True):
     training: Literal["joint", "alternating"]
     longest_aspect: Annotated[float, Meta(ge=1)]
     """The limit on an input's long side, as a multiple of `size`."""
+    echoes: Count = 1
+    """How many steps learn from each batch, on average. A frozen backbone computes its maps only once."""
     augmentation: DetectorAugmentation
     detector: DetectorSettings
     loss: DetectorLoss
@@ -62,9 +46,35 @@ class DetectorRecipe(Recipe, frozen=True, kw_only=True):
     def _conditions(self, data: TrainingData) -> dict[str, tuple[bool, str]]:
         return {
             "augmentation.zoom": (self.augmentation.crop == "zoom", "augmentation.crop=zoom"),
+            "echoes": (self.training == "joint", "training=joint"),
             "augmentation.scales": (self.augmentation.crop == "none", "augmentation.crop=none"),
         }
 
+
+PYRAMID = DetectorSettings(
+    neck="pyramid",
+    width=96,
+    bins=5,
+    coverage="exact",
+    anchors=((32.0, 32.0),),
+    object_prior=0.01,  # Starting there keeps the background from swamping the first steps.
+    proposal_width=96,
+    candidates_per_proposal=5,
+    proposal_nms=0.8,
+    passes=2,
+    objectness_weight=0.4,
+    nms=0.5,
+)
+TRANSFORMER = replace(
+    PYRAMID,
+    neck="transformer",
+    width=128,
+    bins=7,
+    context=0.2,
+    edge_bins=9,
+    proposal_width=64,
+    objectness_weight=0.3,
+)
 
 DETECTOR = DetectorRecipe(
     epochs=30,
@@ -76,36 +86,21 @@ DETECTOR = DetectorRecipe(
     optimiser=OptimizerSettings(name="muon", rate=2e-3, backbone_share=0.1),
     schedule=Schedule(warmup=0.05),
     augmentation=DetectorAugmentation(crop="zoom", zoom=(0.6, 1.5), colour=0.4),
-    detector=DetectorSettings(
-        neck="pyramid",
-        width=96,
-        bins=5,
-        coverage="exact",
-        anchors=((32.0, 32.0),),
-        object_prior=0.01,  # Starting there keeps the background from swamping the first steps.
-        proposal_width=96,
-        candidates_per_proposal=5,
-        proposal_nms=0.8,
-        passes=2,
-        objectness_weight=0.4,
-        nms=0.5,
-    ),
-    loss=DetectorLoss(
-        anchor_matching="aligned",
-        box_loss="giou",
-        graded_labels=True,
-        proposals=64,
-        examples=32,
-        objectness_weight=1.5,
-        proposal_box_weight=4,
-        box_weight=8,
-        naming_weight=1,
-    ),
+    detector=PYRAMID,
+    loss=FAST_LOSS,
 )
 
 
 def fast(context: Context, pretrained: Pretrained) -> DetectorRecipe:
     recipe, start = DETECTOR, pretrained.card
+    with torch.device("meta"):
+        backbone = backbone_spec(pretrained.architecture).design.backbone()
+    if is_transformer(backbone):
+        stages = len(backbone.stages)
+        is_frozen = start is not None and context.setting("frozen_stages", stages) >= stages
+        is_joint = context.setting("training", recipe.training) == "joint"
+        echoes = _ECHOES if is_frozen and is_joint and context.on_cpu else 1
+        recipe = replace(recipe, detector=TRANSFORMER, frozen_stages=stages, echoes=echoes)
     if start is None:
         recipe = replace(
             recipe, optimiser=replace(recipe.optimiser, backbone_share=1), epochs=5 * recipe.epochs

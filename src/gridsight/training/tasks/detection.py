@@ -6,21 +6,26 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gridsight.artifacts.bare_weights import DETR
 from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
+from gridsight.core.detector import DetectorLoss
+from gridsight.core.errors import GridsightError
 from gridsight.core.resize import WholeImage
 from gridsight.data import Split
 from gridsight.networks import RFCN, Network
+from gridsight.networks.rfcn.losses import joint_losses, proposal_losses, region_losses
+from gridsight.networks.rfcn.targets import Objects
 from gridsight.training.pretrained import Pretrained
-from gridsight.training.recipes.detector import DetectorLoss, DetectorRecipe
+from gridsight.training.recipes.detector import DetectorRecipe
 from gridsight.training.recipes.schema import Context
 from gridsight.training.sampling import MicroBatch
 from gridsight.training.tasks.base import UNCALIBRATED_THRESHOLD, Batch, Phase, Task
 from gridsight.training.tasks.detection_crops import Cropper, WholeScenes, stack_scenes
-from gridsight.training.tasks.detection_losses import Objects, proposal_losses, region_losses
+from gridsight.training.tasks.detection_echo import Echo
 
 _MINUTES_FOR_RESNET50 = 8
 _SMALL_AND_LARGE_PERCENTILES = (15, 85)
@@ -42,6 +47,7 @@ class DetectionTask(Task):
         source = Cropper if recipe.augmentation.crop == "zoom" else WholeScenes
         self._scenes = source(split, card.resize, recipe)
         self.steps_per_epoch = self._scenes.steps_per_epoch
+        self._echo = Echo(recipe.echoes, self._scenes.pixels_per_step, seed) if recipe.echoes > 1 else None
 
     @staticmethod
     def choose_model(
@@ -60,29 +66,37 @@ class DetectionTask(Task):
     def batch(self, step: int, micro_batch: MicroBatch) -> Batch:
         """Pixels, then the fields of `Objects`."""
         pixels, objects = stack_scenes(self._scenes.draw(self.seed, step, micro_batch))
-        return pixels, *objects
+        return pixels, *(field for field in objects if field is not None)
+
+    def load(self, step: int, micro_batch: MicroBatch) -> Batch:
+        """With echoing, the numbers of the batch and the micro-batch come after the targets."""
+        if self._echo is None:
+            return super().load(step, micro_batch)
+        *batch, jitter = super().load(number := self._echo.batch_at(step), micro_batch)
+        return *batch, torch.tensor((number, micro_batch.number)), jitter
 
     def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
-        for pixels, boxes, labels, wanted, _ in zip(*(tensor.numpy() for tensor in batch), strict=True):
+        for pixels, boxes, labels, wanted, *_ in zip(*(tensor.numpy() for tensor in batch), strict=True):
             yield pixels, labels[wanted], boxes[wanted]
 
     def phases(self, network: Network) -> Sequence[Phase]:
         assert isinstance(network, RFCN)
-        plan = joint if self._recipe.training == "joint" else alternating
-        return plan(network, self._recipe.loss)
+        stages = len(network.backbone.stages)
+        if self._echo and self._recipe.frozen_stages < stages:
+            raise GridsightError(f"settings: echoes need a frozen backbone; add --set frozen_stages={stages}")
+        if self._recipe.training == "alternating":
+            return alternating(network, self._recipe.loss)
+        return [Phase(0, network, [network], partial(self._joint_losses, network))]
 
-
-def joint(network: RFCN, settings: DetectorLoss) -> list[Phase]:
-    """Both losses in every step, with no gradient through the proposals' corners."""
-
-    def losses(images: Tensor, targets: Batch) -> dict[str, Tensor]:
-        maps, objects = network.shared_maps(images), Objects(*targets)
-        return {
-            **proposal_losses(maps.anchor_scores, objects, maps.image_size, settings),
-            **region_losses(network, maps, objects, settings),
-        }
-
-    return [Phase(0, network, [network], losses)]
+    def _joint_losses(self, network: RFCN, images: Tensor, targets: Batch) -> dict[str, Tensor]:
+        stages = None
+        if self._echo:
+            targets, (number, micro_batch) = targets[:-1], targets[-1].tolist()
+            stages = self._echo.maps(number, micro_batch, partial(network.backbone_maps, images))
+            if not torch.is_autocast_enabled(images.device.type):
+                stages = [maps.float() for maps in stages]
+        maps = network.shared_maps(images, stages=stages)
+        return joint_losses(network, maps, Objects(*targets), self._recipe.loss)
 
 
 def alternating(network: RFCN, settings: DetectorLoss) -> list[Phase]:
@@ -148,4 +162,4 @@ def choose_resize(split: Split, recipe: DetectorRecipe) -> WholeImage:
         short_side = 32 * round(float(np.clip(wanted, *_SHORT_SIDES)) / 32)
     long_side = min(round(recipe.longest_aspect * short_side), 8192)
     # Only a pyramid has maps that must line up.
-    return WholeImage(short_side, long_side, multiple=32 if recipe.detector.neck == "pyramid" else 1)
+    return WholeImage(short_side, long_side, multiple=1 if recipe.detector.neck == "dilated" else 32)

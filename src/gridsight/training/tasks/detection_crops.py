@@ -1,4 +1,4 @@
-"""What a detector's step sees: square crops around objects or, as in the paper, whole images.
+"""What a detector's step sees: crops around objects or, as in the paper, whole images.
 
 Most of a photo is background. Crops from many photos teach far more per pixel than one whole photo does.
 """
@@ -18,14 +18,21 @@ from gridsight.core.arrays import Flags, Floats, Indices, Pixels
 from gridsight.core.geometry import areas
 from gridsight.core.resize import PADDING_GREY, WholeImage
 from gridsight.data import Split
+from gridsight.networks.rfcn.targets import Objects
 from gridsight.training import sampling
 from gridsight.training.augment import log_uniform, random_flip, resized_crop
 from gridsight.training.recipes.detector import DetectorRecipe
 from gridsight.training.sampling import ImageCache, MicroBatch
-from gridsight.training.tasks.detection_losses import Objects
 
-_SIDES = np.array([192, 256, 384, 544, 768])
-"""A step's crops all have one of these sides, in input pixels: the smallest that holds their objects."""
+_SHAPES = np.array(
+    [
+        *((192, 192), (256, 256), (384, 256), (256, 384), (320, 320), (448, 320), (320, 448)),
+        *((448, 448), (576, 416), (416, 576), (768, 576), (576, 768), (768, 768)),
+    ]
+)
+"""Widths and heights in input pixels, by area. A step's crops all have the first that holds their objects."""
+_ZOOM_BANDS = 4
+"""The range of zooms is cut into these, so that an object shown smaller gets a smaller crop."""
 _ANYWHERE_SHARE = 0.1
 """Of crops, those placed without regard to objects, which is how background and empty images are seen."""
 _LEAST_VISIBLE = 0.3
@@ -62,7 +69,7 @@ def stack_scenes(scenes: Sequence[Scene]) -> tuple[Tensor, Objects]:
 
 class Cropper:
     def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
-        self._pixels_per_step = recipe.batch_size * int(_SIDES[0]) ** 2
+        self.pixels_per_step = recipe.batch_size * int(_SHAPES[0].prod())
         self._split, self._resize, self._augmentation = split, resize, recipe.augmentation
         self._images = ImageCache(resize.short_side * max(self._augmentation.zoom))
         self._owners = split.owners()
@@ -71,37 +78,45 @@ class Cropper:
         weights /= np.sqrt(np.bincount(split.labels, weights).clip(1e-9))[split.labels]
         scales = np.array([resize.scale(size) for size in split.sizes.tolist()])
         # An epoch shows as many pixels as the split has, so that it costs what one over whole images would.
-        self.steps_per_epoch = math.ceil((split.sizes.prod(axis=1) * scales**2).sum() / self._pixels_per_step)
-        extents = (split.boxes[:, 2:] - split.boxes[:, :2]).max(axis=1) * scales[self._owners]
-        fitting = _SIDES[:-1].searchsorted(_ROOM * extents)
-        self._weights_by_side = np.stack(
-            [(weights * (fitting == side)).cumsum() for side in range(len(_SIDES))]
-        )
+        self.steps_per_epoch = math.ceil((split.sizes.prod(axis=1) * scales**2).sum() / self.pixels_per_step)
+        extents = np.minimum(_ROOM * (split.boxes[:, 2:] - split.boxes[:, :2]), split.sizes[self._owners])
+        extents *= scales[self._owners, None]
+        self._bands = np.geomspace(*self._augmentation.zoom, _ZOOM_BANDS + 1)
+        # A view is a box in a band of zooms. Views are numbered band by band.
+        middles = np.sqrt(self._bands[:-1] * self._bands[1:])
+        shapes = np.concatenate([_first_shapes_holding(extents * zoom) for zoom in middles])
+        self._views = [np.flatnonzero(shapes == shape) for shape in range(len(_SHAPES))]
+        self._view_weights = [weights[views % len(weights)].cumsum() for views in self._views]
+        # A step holds fewer large crops, so those get more steps.
+        totals = np.array([each[-1:].sum() for each in self._view_weights])
+        self._shape_weights = (totals * np.sqrt(_SHAPES.prod(axis=1))).cumsum()
 
     def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
         """Every micro-batch of a step has crops of the same size, so that no device waits for another."""
-        choice = _weighted_choice(
-            self._weights_by_side[:, -1].cumsum(), np.random.default_rng((seed, 0, step))
-        )
-        side = int(_SIDES[choice])
-        crops = []
-        for place in micro_batch.places(max(micro_batch.of, round(self._pixels_per_step / side**2))):
+        choice = _weighted_choice(self._shape_weights, np.random.default_rng((seed, 0, step)))
+        shape, crops = _SHAPES[choice], []
+        for place in micro_batch.places(max(micro_batch.of, round(self.pixels_per_step / shape.prod()))):
             random = np.random.default_rng((seed, 1 + place, step))
+            view = self._views[choice][_weighted_choice(self._view_weights[choice], random)]
+            band, box = divmod(int(view), len(self._owners))
+            zoom = log_uniform(random, tuple(self._bands[band : band + 2]))
             if random.random() < _ANYWHERE_SHARE:
                 index, focus = int(random.integers(len(self._split))), None
             else:
-                box = _weighted_choice(self._weights_by_side[choice], random)
                 index, focus = int(self._owners[box]), self._split.boxes[box]
-            crops.append(self._crop(index, focus, side, random))
+            crops.append(self._crop(index, focus, shape, zoom, random))
         return crops
 
-    def _crop(self, index: int, focus: Floats | None, side: int, random: Generator) -> Scene:
-        """A square of an image that holds the box `focus`, padded where the image is smaller."""
+    def _crop(
+        self, index: int, focus: Floats | None, shape: Indices, zoom: float, random: Generator
+    ) -> Scene:
+        """A part of an image that holds the box `focus`, padded where the image is smaller than `shape`."""
         sample = self._split[index]
         decoded = self._images[sample.path]
-        size = np.array(decoded.size)
-        scale = self._resize.scale(decoded.size) * log_uniform(random, self._augmentation.zoom)
-        shown = np.clip((size * scale).round(), 1, side).astype(int)
+        size, usual = np.array(decoded.size), self._resize.scale(decoded.size)
+        # Padding costs as much as a picture, so the zoom rises, within its range, to fill the crop.
+        scale = min(max(usual * zoom, (shape / size).max()), usual * self._bands[-1])
+        shown = np.clip((size * scale).round(), 1, shape).astype(int)
         extent = np.minimum(shown / scale, size)
         if focus is None:
             start = random.random(2) * (size - extent)
@@ -120,11 +135,18 @@ class Cropper:
         present = visible > 0
         ignored = sample.ignored | ((visible < _LEAST_VISIBLE) & (areas(boxes) < shown.prod() / 2))
 
-        left, top = random.integers(side - shown + 1).tolist()
-        canvas = Image.new("RGB", (side, side), (PADDING_GREY,) * 3)
+        left, top = random.integers(shape - shown + 1).tolist()
+        canvas = Image.new("RGB", tuple(shape.tolist()), (PADDING_GREY,) * 3)
         canvas.paste(image, (left, top))
         boxes = (boxes + np.array((left, top) * 2)).astype(np.float32)
         return Scene(np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
+
+
+def _first_shapes_holding(extents: Floats) -> Indices:
+    """For each of (N, 2) widths and heights. The last shape takes what no other holds."""
+    holds = (extents[:, None] <= _SHAPES).all(axis=2)
+    holds[:, -1] = True
+    return holds.argmax(axis=1)
 
 
 def _weighted_choice(cumulative_weights: NDArray[np.float64], random: Generator) -> int:
@@ -136,6 +158,9 @@ class WholeScenes:
         self.steps_per_epoch = math.ceil(len(split) / recipe.batch_size)
         self._split, self._batch_size, self._flips = split, recipe.batch_size, recipe.augmentation.flip
         self._resizes = [resize.at(scale) for scale in recipe.augmentation.scales] or [resize]
+        self.pixels_per_step = recipe.batch_size * max(
+            one.short_side * one.long_side for one in self._resizes
+        )
         self._images = ImageCache(max(one.short_side for one in self._resizes))
 
     def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:

@@ -1,55 +1,53 @@
 """R-FCN's losses: the proposal network's on anchors, and the detector's on regions."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gridsight.networks.rfcn import RFCN, boxes
-from gridsight.networks.rfcn.boxes import constant
-from gridsight.networks.rfcn.model import DELTA_SCALE, SharedMaps
+from gridsight.core.detector import DetectorLoss
+from gridsight.networks.rfcn import boxes
 from gridsight.networks.rfcn.proposals import AnchorScores
-from gridsight.training.recipes.detector import DetectorLoss
+from gridsight.networks.rfcn.targets import Objects
+
+if TYPE_CHECKING:
+    from gridsight.networks.rfcn.model import RFCN, SharedMaps
 
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3
 _SAMPLED_ANCHORS = 256
 _ANCHORS_PER_OBJECT = 13
 _SMALLEST_REACH = 6.0
-"""Pixels from an object's centre within which a cell may answer for it, however small the object is."""
+"""Pixels from an object's centre within which a cell may be matched to it, however small the object is."""
 _FOREGROUND_IOU = 0.5
 _SAMPLED_BACKGROUND_IOU = 0.1
 """Without mining, background must overlap an object by this much, which keeps it from being too easy."""
 _NAMEABLE_IOU = 0.4
 _GRADED_IOUS = (0.35, 0.75)
 """Between these, a graded label passes from background to the object's class."""
+_SUSPECTS, _SUSPECT_SCORE = 16, 0.3
+"""In an image, at most this many regions, scoring this much, are taken for objects that nobody labelled."""
 
 
-class Objects(NamedTuple):
-    """G slots for each of N images. A slot that is neither `wanted` nor `ignored` is padding."""
+def joint_losses(
+    network: "RFCN", maps: "SharedMaps", objects: Objects, settings: DetectorLoss
+) -> dict[str, Tensor]:
+    """Both stages' losses, with no gradient through the proposals' corners."""
+    anchor_targets = objects if objects.labelled is None else _with_suspects(network, maps, objects, settings)
+    return {
+        **proposal_losses(maps.anchor_scores, anchor_targets, maps.image_size, settings),
+        **region_losses(network, maps, objects, settings),
+    }
 
-    boxes: Tensor
-    """(N, G, 4)."""
-    labels: Tensor
-    """(N, G) zero-based classes."""
-    wanted: Tensor
-    """(N, G)."""
-    ignored: Tensor
-    """(N, G) crowds, `difficult` objects and slivers at a crop's edge."""
 
-    def overlaps(self, candidates: Tensor) -> Tensor:
-        """(N, G, R) IoU of each wanted object with (N, R, 4) or (R, 4) candidates; 0 for the other slots."""
-        return boxes.iou(self.boxes[:, :, None], candidates[..., None, :, :]) * self.wanted[..., None]
-
-    def hides(self, candidates: Tensor) -> Tensor:
-        """(N, R) whether a candidate lies mostly in an ignored box, and so must not be called background."""
-        candidates = candidates[..., None, :, :]
-        inside = boxes.intersection(self.boxes[:, :, None], candidates) > boxes.area(candidates) / 2
-        return (inside & self.ignored[..., None]).any(dim=1)
-
-    def boxes_at(self, slots: Tensor) -> Tensor:
-        """(N, R) slots to their (N, R, 4) boxes."""
-        return boxes.gather(self.boxes, slots)
+@torch.no_grad()
+def _with_suspects(network: "RFCN", maps: "SharedMaps", objects: Objects, settings: DetectorLoss) -> Objects:
+    """Objectness knows no classes, so it is spared what looks like a class that was not labelled there."""
+    assert objects.labelled is not None
+    regions, _ = network.propose(maps, settings.proposals)
+    scores = network.vote(maps, regions).logits.softmax(-1)[..., 1:]
+    suspicion, rows = (scores * ~objects.labelled[:, None]).sum(-1).topk(min(_SUSPECTS, settings.proposals))
+    return objects.ignoring(boxes.gather(regions, rows), suspicion > _SUSPECT_SCORE)
 
 
 def box_loss(
@@ -79,7 +77,7 @@ class Matching(NamedTuple):
     """For each of (N, A) anchors."""
 
     slots: Tensor
-    """The object that it answers for."""
+    """The object that it is matched to."""
     objectness: Tensor
     """Its target from 0 to 1, which also weights its box loss."""
     weights: Tensor
@@ -145,7 +143,7 @@ def match_by_alignment(scores: AnchorScores, objects: Objects) -> Matching:
 
 
 def region_losses(
-    network: RFCN, maps: SharedMaps, objects: Objects, settings: DetectorLoss
+    network: "RFCN", maps: "SharedMaps", objects: Objects, settings: DetectorLoss
 ) -> dict[str, Tensor]:
     proposals, objectness = network.propose(maps, settings.proposals)
     # The true boxes are regions too, so that there is foreground to learn from at the first step.
@@ -158,20 +156,25 @@ def region_losses(
     certainty = ((overlap - low) / (high - low)).clamp(0, 1) if settings.graded_labels else foreground.float()
 
     # Scoring a region is nearly free, so all are scored once and the easy ones' losses are then dropped.
-    logits, deltas = network.vote(maps, regions)
-    labels = objects.labels.gather(1, slots)[..., None]
+    logits, deltas, edges = network.vote(maps, regions)
+    labels, truth = objects.labels.gather(1, slots)[..., None], objects.boxes_at(slots)
     log_scores = logits.log_softmax(-1)
-    cross_entropy = -(
-        certainty * log_scores.gather(2, labels + 1)[..., 0] + (1 - certainty) * log_scores[..., 0]
-    )
-    unit = constant(DELTA_SCALE, deltas.device)
-    placement = box_loss(settings.box_loss, deltas, regions, objects.boxes_at(slots), unit=unit) * foreground
+    log_background = log_scores[..., 0]
+    if objects.labelled is not None:  # A region with no label may hold any class that was not looked for.
+        excluded = F.pad(objects.labelled, (1, 0))[:, None]
+        log_background = log_scores.masked_fill(excluded, -torch.inf).logsumexp(-1)
+    cross_entropy = -(certainty * log_scores.gather(2, labels + 1)[..., 0] + (1 - certainty) * log_background)
+    unit = boxes.constant(boxes.DELTA_SCALE, deltas.device)
+    placement = box_loss(settings.box_loss, deltas, regions, truth, unit=unit) * foreground
     if settings.mining:
         chosen = highest((cross_entropy + placement).detach() * real, settings.examples)
     else:
         background = real & ~foreground & (overlap >= _SAMPLED_BACKGROUND_IOU)
         chosen = sample(real & foreground, background, settings.examples, positive_share=1 / 4)
     losses = {"class": _mean(cross_entropy, chosen), "box": settings.box_weight * _mean(placement, chosen)}
+    if edges is not None:  # The distribution focal loss, from Generalized Focal Loss.
+        wanted = boxes.encode_edges(truth, regions, edges.shape[-1])
+        losses["edges"] = _mean(-(wanted * edges.log_softmax(-1)).sum(-1).mean(-1), real & foreground)
     if settings.naming_weight:
         # Most hard examples are about object against background. This asks only which object, of all of them.
         naming = -logits[..., 1:].log_softmax(-1).gather(2, labels)[..., 0]

@@ -6,16 +6,17 @@ from torch.nn import functional as F
 from torchvision.models.detection._utils import BoxCoder, Matcher
 from torchvision.ops import box_iou
 
-from gridsight.core.detector import DetectorSettings
+from gridsight import GridsightError
+from gridsight.core.detector import FAST_LOSS, DetectorLoss, DetectorSettings
 from gridsight.networks import build
-from gridsight.training.recipes.detector import DETECTOR, DetectorLoss
-from gridsight.training.tasks.detection_losses import (
-    Objects,
+from gridsight.networks.rfcn.losses import (
     match_by_alignment,
     match_by_overlap,
     proposal_losses,
     region_losses,
 )
+from gridsight.networks.rfcn.model import Votes
+from gridsight.networks.rfcn.targets import Objects
 
 BOXES = torch.tensor([[10.0, 20, 60, 70], [70, 30, 110, 100]])
 
@@ -70,7 +71,7 @@ def test_an_ignored_object_is_neither_target_nor_background(maps):
 def test_mining_keeps_the_regions_with_the_highest_class_plus_box_loss(network, maps):
     proposals, objectness = network.propose(maps, 300)
     regions = torch.cat((proposals[objectness > 0], BOXES))
-    logits, deltas = (values[0] for values in network.vote(maps, regions[None]))
+    logits, deltas = (values[0] for values in network.vote(maps, regions[None])[:2])
     overlap, nearest = box_iou(regions, BOXES).max(dim=1)
     labels = torch.where(overlap >= 0.5, torch.tensor([2, 1])[nearest], 0)
     weights = (10, 10, 5, 5)
@@ -84,7 +85,7 @@ def test_mining_keeps_the_regions_with_the_highest_class_plus_box_loss(network, 
     torch.testing.assert_close(sum(losses.values()), expected)
 
 
-@pytest.mark.parametrize("settings", [DetectorLoss(), DetectorLoss(mining=False), DETECTOR.loss])
+@pytest.mark.parametrize("settings", [DetectorLoss(), DetectorLoss(mining=False), FAST_LOSS])
 def test_a_batch_with_no_objects_is_all_background(settings, network, maps):
     empty = Objects(torch.zeros(1, 1, 4), torch.zeros(1, 1).long(), *torch.zeros(2, 1, 1).bool())
     losses = proposal_losses(maps.anchor_scores, empty, maps.image_size, settings)
@@ -97,7 +98,48 @@ def test_a_batch_with_no_objects_is_all_background(settings, network, maps):
 
 def test_without_mining_a_quarter_are_objects_and_the_background_overlaps_one(network, maps, monkeypatch):
     regions, logits = [], torch.zeros(1, 302, 3, requires_grad=True)
-    monkeypatch.setattr(network, "vote", lambda _, given: regions.append(given) or (logits, 0 * given))
+    monkeypatch.setattr(network, "vote", lambda _, given: regions.append(given) or Votes(logits, 0 * given))
     region_losses(network, maps, objects(), DetectorLoss(mining=False, examples=8))["class"].backward()
     overlaps = box_iou(regions[0][0, logits.grad[0].any(1)], BOXES).amax(1)
     assert ((overlaps >= 0.5).sum(), ((overlaps >= 0.1) & (overlaps < 0.5)).sum()) == (2, 6)
+
+
+def test_a_class_that_was_not_looked_for_is_not_pushed_down(network, maps, monkeypatch):
+    logits = torch.zeros(1, 302, 3, requires_grad=True)
+    monkeypatch.setattr(network, "vote", lambda _, given: Votes(logits, 0 * given))
+    nothing = objects(wanted=(False, False))._replace(labelled=torch.tensor([[True, False]]))
+    region_losses(network, maps, nothing, DetectorLoss())["class"].backward()
+    background, labelled, unlabelled = logits.grad.sum((0, 1))
+    assert labelled > 0 > background == unlabelled
+
+
+def test_losses_take_torchvisions_targets(network):
+    torch.manual_seed(0)
+    images, settings = torch.randn(2, 3, 128, 160), FAST_LOSS
+    crowded = {"boxes": BOXES, "labels": torch.tensor([1, 0]), "iscrowd": torch.tensor([0, 1])}
+    losses = network.losses(
+        images, [crowded, {"boxes": torch.zeros(0, 4), "labels": torch.zeros(0)}], settings
+    )
+    padded = Objects(
+        torch.stack((BOXES, 0 * BOXES)),
+        torch.tensor([[1, 0], [0, 0]]),
+        torch.tensor([[True, False], [False, False]]),
+        torch.tensor([[False, True], [False, False]]),
+    )
+    maps = network.shared_maps(images)
+    expected = proposal_losses(maps.anchor_scores, padded, (128, 160), settings)
+    torch.testing.assert_close(losses, expected | region_losses(network, maps, padded, settings))
+
+
+@pytest.mark.parametrize(
+    ("targets", "message"),
+    [
+        ([], "give one each"),
+        ([{"boxes": BOXES, "labels": torch.tensor([1, 2])}], "subtract 1"),
+        ([{"boxes": BOXES, "labels": torch.tensor([1])}], "one per label"),
+        ([{"boxes": torch.tensor([[50, 50, 20, 20]]), "labels": torch.tensor([1])}], "x1, y1, x2, y2"),
+    ],
+)
+def test_wrong_targets_are_named(network, targets, message):
+    with pytest.raises(GridsightError, match=message):
+        network.losses(torch.zeros(1, 3, 64, 64), targets)

@@ -10,6 +10,8 @@ Coverage = Literal["cells", "exact"]
 LossWeight = Annotated[float, Meta(ge=0)]
 
 DETECTOR_PREFIX = "rfcn_"
+PRETRAINED_DETECTOR = "rfcn"
+"""The name of the detector that comes with the package."""
 MOST_REGIONS = 10_000
 
 

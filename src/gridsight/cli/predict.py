@@ -44,7 +44,7 @@ _LOADING = ("ensemble", "device", "engine", "precision")
 @click.option(
     "--threshold", type=float, metavar="T", help="The lowest score to report; by default, the model's own."
 )
-@click.option("--classes", metavar="A,B", help="Report only these classes.")
+@options.classes
 @click.option("--every", type=int, default=1, metavar="N", help="Use every Nth frame of a video.")
 @click.option("--track", is_flag=True, help="Follow objects from frame to frame, and count each once.")
 @click.option("--tile", is_flag=True, help="Search large images in overlapping tiles.")
@@ -57,7 +57,6 @@ _LOADING = ("ensemble", "device", "engine", "precision")
 def predict(
     model: str,
     inputs: tuple[str, ...],
-    classes: str | None,
     tile: bool,
     tile_size: int | None,
     shard: str,
@@ -82,7 +81,6 @@ def predict(
     loaded = load(model, **{name: settings.pop(name) for name in _LOADING})
     results = loaded.stream(
         shard_of(found, part),
-        classes=None if classes is None else _parse_classes(classes, loaded.card.names),
         tile=tile if tile_size is None else tile_size,
         **settings,
     )
@@ -109,11 +107,6 @@ def _parse_shard(text: str) -> slice:
     if not match or int(match[1]) >= int(match[2]):
         raise GridsightError(f"--shard {text}: write I/N with I from 0 to N - 1, as in 0/4")
     return slice(int(match[1]), None, int(match[2]))
-
-
-def _parse_classes(text: str, known: list[str]) -> list[str]:
-    """One class may have a comma in its name."""
-    return [text] if text in known else [name.strip() for name in text.split(",")]
 
 
 class _Console:

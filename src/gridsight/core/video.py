@@ -72,8 +72,14 @@ class Video:
             # Not chained, since FFmpeg's own message spells out the whole URL.
             if isinstance(error, av.ExitError):
                 raise UnreadableImage(f"{self}: sent nothing for {TIMEOUT_SECONDS} seconds") from None
-            advice = "it is a whole video file" if self.is_file else "it is on and may be opened"
-            raise UnreadableImage(f"{self}: cannot be read ({error.strerror}); check that {advice}") from None
+            raise UnreadableImage(
+                f"{self}: cannot be read ({error.strerror}); check {self._causes()}"
+            ) from None
+
+    def _causes(self) -> str:
+        if isinstance(self.location, str):
+            return "its address and password, and over TLS that its certificate is trusted"
+        return "that it is a whole video file" if self.is_file else "that it is plugged in and not in use"
 
     def _arguments(self) -> tuple[str, str | None, dict[str, str]]:
         """The name, format and options by which FFmpeg opens it."""

@@ -96,7 +96,7 @@ def memory(model: gridsight.Model, long: Path, minutes: float, every: int) -> No
             totals.add(result)
             if result.time / 60 >= mark:
                 pages = int(Path("/proc/self/statm").read_text().split()[1])
-                row(f"{mark:.1f}", totals.frames, round(pages * os.sysconf("SC_PAGE_SIZE") / 1e6))
+                row(f"{mark:.3g}", totals.frames, round(pages * os.sysconf("SC_PAGE_SIZE") / 1e6))
                 mark = next(marks)
 
 
@@ -104,10 +104,10 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("model", help="a detector")
     parser.add_argument("--photos", default="bccd", help="a dataset's name, or a folder")
-    parser.add_argument("--every", type=int, default=15, help="for the long video")
+    parser.add_argument("--every", type=int, default=30, help="for the long video")
     parser.add_argument("--quick", action="store_true")
     arguments = parser.parse_args()
-    frames, rounds, minutes = (30, 1, 0.5) if arguments.quick else (240, 3, 60)
+    frames, rounds, minutes = (20, 1, 0.5) if arguments.quick else (120, 3, 60)
     photos = [path for path in find_inputs([dataset(arguments.photos)]) if not has_frames(path)]
     model = gridsight.load(arguments.model, device="cpu")
     print(f"{model} on {processor()}")

@@ -118,6 +118,11 @@ def test_a_shard_replaces_its_own_rows_but_never_anothers(output):
     assert Path(output.split()[1]).read_bytes() == first
 
 
+def test_a_shard_with_no_files_still_writes_its_table():
+    assert predict("photos --shard 7/8 --csv found.csv") == 0
+    assert pd.read_csv("found.csv").empty
+
+
 def test_a_shard_that_finishes_second_keeps_both_tables(monkeypatch):
     def meanwhile(*_):
         monkeypatch.setattr("gridsight.inference.summary.Totals.add", lambda *_: None)

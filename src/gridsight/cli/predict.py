@@ -8,7 +8,7 @@ import signal
 import sys
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -85,17 +85,21 @@ def predict(
         **settings,
     )
     totals, console = Totals(), _Console(as_json, must_finish=bool(where))
-    with ExitStack() as stack:
-        stack.callback(console.summarise, totals, settings["track"])
-        # As an exception, so that a camera's files are finished and no scratch file is left.
-        before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-        stack.callback(signal.signal, signal.SIGTERM, before)
-        write = stack.enter_context(writers.open_writers(loaded.card, found, where, part)) if where else None
-        for result in results:
-            if write:
-                write(result)
-            totals.add(result)
-            console.show(result)
+    # As an exception, so that a camera's files are finished and no scratch file is left.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        with writers.open_writers(loaded.card, found, where, part) if where else nullcontext() as write:
+            for result in results:
+                if write:
+                    write(result)
+                totals.add(result)
+                console.show(result)
+    except (KeyboardInterrupt, SystemExit):  # The usual end of a live source.
+        console.summarise(totals, settings["track"])
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    console.summarise(totals, settings["track"])
     if console.error:
         raise console.error
     if totals.failures:

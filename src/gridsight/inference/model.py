@@ -12,7 +12,7 @@ from PIL import Image
 from gridsight.core.arrays import Floats, Indices
 from gridsight.core.card import Card
 from gridsight.core.choices import ViewsName
-from gridsight.core.errors import GridsightError, UnreadableImage, suggestion
+from gridsight.core.errors import GridsightError, UnreadableImage
 from gridsight.core.images import ImageSource
 from gridsight.core.results import Classification, Detections, Failure, Prediction, Result
 from gridsight.core.video import Frame
@@ -163,7 +163,7 @@ class Model:
         card, shown = self.card, Views(views, tuple(scales))
         for member in self._members:
             shown.check(member.card)
-        thresholds = _thresholds(card, threshold, classes)
+        thresholds = postprocess.thresholds(card, threshold, classes)
         if card.task == "classification":
             if track or tile is not False:
                 wish = "track objects" if track else "search in tiles"
@@ -259,24 +259,6 @@ def _without_failures(results: Iterable[Value | Failure]) -> Iterator[Value]:
         if isinstance(result, Failure):
             raise UnreadableImage(result.error)
         yield result
-
-
-def _thresholds(card: Card, threshold: float | None, classes: Sequence[str] | None) -> Floats:
-    """(classes,) the lowest score reported for each, which is infinite for one that is not wanted."""
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise GridsightError(f"threshold {threshold}: scores are fractions from 0 to 1")
-    lowest = np.full(
-        len(card.classes), (card.thresholds or 0) if threshold is None else threshold, np.float32
-    )
-    if classes is None:
-        return lowest
-    known, chosen = card.class_indices(), np.full_like(lowest, np.inf)
-    for name in [classes] if isinstance(classes, str) else classes:
-        if name not in known:
-            advice = suggestion(str(name), known) or f" It has {', '.join(card.names[:20])}"
-            raise GridsightError(f"class '{name}': the model has no such class.{advice}")
-        chosen[known[name]] = lowest[known[name]]
-    return chosen
 
 
 def _order_in(other: Card, card: Card) -> Indices:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
+from gridsight.core.errors import GridsightError, suggestion
 from gridsight.core.geometry import pairwise_iou
 from gridsight.inference.engines import Outputs
 from gridsight.inference.views import ImageViews
@@ -22,6 +23,24 @@ def probabilities(viewed: ImageViews, outputs: Sequence[Outputs], card: Card) ->
         scores /= scores.sum(axis=1, keepdims=True)
     weights = np.array([1 / len(group) for group in viewed.groups for _ in group], np.float32)
     return (scores * weights[:, None]).sum(axis=0) / np.float32(len(viewed.groups))
+
+
+def thresholds(card: Card, threshold: float | None, classes: Sequence[str] | None) -> Floats:
+    """(classes,) the lowest score reported for each, which is infinite for one that is not wanted."""
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise GridsightError(f"threshold {threshold}: scores are fractions from 0 to 1")
+    lowest = np.full(
+        len(card.classes), (card.thresholds or 0) if threshold is None else threshold, np.float32
+    )
+    if classes is None:
+        return lowest
+    known, chosen = card.class_indices(), np.full_like(lowest, np.inf)
+    for name in [classes] if isinstance(classes, str) else classes:
+        if name not in known:
+            advice = suggestion(str(name), known) or f" It has {', '.join(card.names[:20])}"
+            raise GridsightError(f"class '{name}': the model has no such class.{advice}")
+        chosen[known[name]] = lowest[known[name]]
+    return chosen
 
 
 def objects(viewed: ImageViews, outputs: Sequence[Outputs], card: Card) -> ImageDetections:

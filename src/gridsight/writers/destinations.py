@@ -47,12 +47,13 @@ def open_writers(card: Card, inputs: Found, where: Destinations, shard: slice = 
     Nothing is written if nothing could be predicted. A live source usually ends with Ctrl-C and cannot be
     read again, so whatever ends it, its files are finished first.
     """
-    predicted = live = False
+    predicted = failed = live = False
     ending: BaseException | None = None
 
     def write(result: Result) -> None:
-        nonlocal predicted, live
+        nonlocal predicted, failed, live
         predicted |= not isinstance(result, Failure)
+        failed |= isinstance(result, Failure)
         live |= isinstance(result.source, Frame) and result.source.live
         for one in writes:
             one(result)
@@ -65,7 +66,7 @@ def open_writers(card: Card, inputs: Found, where: Destinations, shard: slice = 
             if not live:
                 raise
             ending = error
-        if not predicted:
+        if failed and not predicted:
             raise _NothingPredicted
     if ending:
         raise ending

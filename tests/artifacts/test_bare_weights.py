@@ -8,9 +8,8 @@ from torch import nn
 
 from gridsight import GridsightError
 from gridsight.artifacts.bare_weights import load_checkpoint
-from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.weights import filled, first_difference
-from gridsight.networks import build
+from gridsight.networks import backbone_spec, build
 
 
 def with_distinct_norms(network):
@@ -37,7 +36,7 @@ def test_timms_names_are_translated(name, side):
     theirs = with_distinct_norms(timm.create_model(name))
     with torch.device("meta"):
         ours = build(name)
-    tensors = translate(theirs.state_dict(), name, ours)
+    tensors = backbone_spec(name).weight_names(theirs.state_dict(), ours)
     assert first_difference(ours, tensors) is None
     assert_same_logits(filled(ours, tensors), theirs, side)
 

@@ -23,7 +23,7 @@ from gridsight.inference.model import Model
 from gridsight.inference.pipeline import run_network
 from gridsight.inference.postprocess import probabilities
 from gridsight.inference.views import Views
-from gridsight.writers.pictures import refuse_to_replace, save_picture
+from gridsight.writers.pictures import PICTURE, save_picture
 
 
 def explain(
@@ -34,7 +34,7 @@ def explain(
     label: str | None = None,
     device: str = "auto",
 ) -> Image.Image:
-    """A picture of why `model` answers as it does, which is also saved to `out` if that is given.
+    """A picture of why `model` predicts as it does, which is also saved to `out` if that is given.
 
     For a classifier it is a class activation map, and for a detector the vote on its best detection. `label`
     picks another class than the best. With no image, it is a DenseNet's feature reuse.
@@ -43,7 +43,7 @@ def explain(
         out = output_path(out, ".png", "the picture")
         if isinstance(image, str | os.PathLike) and Path(image).resolve() == out.resolve():
             raise GridsightError(f"{out}: is the image to explain, so it is not replaced")
-        refuse_to_replace(out)
+        PICTURE.check(out)
     if image is None and label is not None:
         raise GridsightError(f"label '{label}': needs an image to look for it in")
     graph = load_graph(locate(model))

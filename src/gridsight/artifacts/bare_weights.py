@@ -7,7 +7,6 @@ import torch
 from safetensors import safe_open
 from torch import Tensor
 
-from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hub import weights_file
 from gridsight.artifacts.locate import CHECKPOINT_SUFFIXES
@@ -18,7 +17,7 @@ from gridsight.core.card import METADATA_KEY, Card, Category
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import PUBLISHED
 from gridsight.core.resize import Square
-from gridsight.networks import Classifier, build
+from gridsight.networks import Classifier, backbone_spec, build
 
 DETR = "facebook/detr-resnet-50"
 _DETR_BACKBONE = "model.backbone.conv_encoder.model."
@@ -50,7 +49,7 @@ def _recognise(theirs: dict[str, Tensor], path: Path) -> Graph:
         with torch.device("meta"):
             network = build(architecture)
             assert isinstance(network, Classifier)
-            tensors = translate(theirs, architecture, network)
+            tensors = backbone_spec(architecture).weight_names(theirs, network)
             classes = len(tensors.get("output.bias", ()))
             if not classes:
                 continue

@@ -11,8 +11,8 @@ from gridsight.artifacts.model_file import (
     read_export,
     read_model_file,
 )
-from gridsight.artifacts.published import from_hub
-from gridsight.core.card import Card, Category, Provenance
+from gridsight.artifacts.published import NO_CLASSES, from_hub
+from gridsight.core.card import Card, Provenance
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.core.files import expanded
 from gridsight.core.model_names import DINOV2, PUBLISHED, TIMM_PREFIX, in_catalog, is_timm, require_in_catalog
@@ -22,9 +22,6 @@ CHECKPOINT_SUFFIXES = (".pth", ".pt", ".bin")
 _FILE_SUFFIXES = (".safetensors", EXPORT_SUFFIX, *CHECKPOINT_SUFFIXES)
 _DEFAULT_TAG = "tv_in1k"
 _DINOV2_REPOSITORY = "facebook/dinov2-small"
-
-NO_CLASSES = (Category("no class"),)
-"""In the card of a network that was published without a last layer."""
 
 
 def locate(model: str | os.PathLike[str]) -> StoredModel:

@@ -7,14 +7,14 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from gridsight.artifacts.foreign import translate
 from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.locate import NO_CLASSES, locate
+from gridsight.artifacts.locate import locate
 from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.published import NO_CLASSES
 from gridsight.artifacts.tensors import load_tensors, save_tensors
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
-from gridsight.networks import Classifier, Network, build_for, vgg
+from gridsight.networks import Classifier, Network, backbone_spec, build_for, vgg
 from gridsight.networks.timm_adapter import TimmBackbone
 
 _STEP_COUNTER = "num_batches_tracked"
@@ -43,7 +43,7 @@ def load_graph(stored: StoredModel) -> Graph:
     reference = tensors.pop(_REFERENCE, None)
     if stored.foreign:
         assert isinstance(network, Classifier)
-        tensors = translate(tensors, card.architecture, network)
+        tensors = backbone_spec(card.architecture).weight_names(tensors, network)
         if card.classes == NO_CLASSES:
             width = network.output.in_features
             tensors |= {"output.weight": torch.zeros(1, width), "output.bias": torch.zeros(1)}

@@ -1,4 +1,4 @@
-"""A class activation map: which parts of a photo a classifier's answer comes from."""
+"""A class activation map: which parts of a photo a classifier's prediction comes from."""
 
 import numpy as np
 import torch
@@ -8,7 +8,7 @@ from PIL import Image
 from gridsight.artifacts.graph import Graph
 from gridsight.core.arrays import Floats, Pixels
 from gridsight.core.drawing import captioned
-from gridsight.core.images import ImageSource, decode
+from gridsight.core.images import ImageSource
 from gridsight.core.resize import LONGEST_WHOLE_ASPECT, Square
 from gridsight.networks import Classifier
 
@@ -19,19 +19,15 @@ _STRONGEST_TINT = 0.65
 def class_activation(graph: Graph, pixels: Pixels, label: int) -> Floats:
     """(h, w) each cell's part of the class's logit: the last maps times the logit's gradient, summed.
 
-    With average pooling this is Zhou et al.'s map. It also holds for VGG's fully connected layers.
+    With average pooling this is Zhou et al.'s map. It also holds for other heads, such as VGG's.
     """
     network = graph.network
     assert isinstance(network, Classifier)
-    with torch.no_grad():
-        maps = network.backbone(
-            graph.normalise(torch.tensor(pixels, device=graph.normalise.mean.device)[None])
-        )
+    images = graph.normalise(torch.tensor(pixels, device=graph.normalise.mean.device)[None])
     with torch.enable_grad():
-        last = maps[-1].requires_grad_()
-        logit = network.output(network.summary(last).mean((2, 3)))[0, label]
-        (gradient,) = torch.autograd.grad(logit, last)
-    return (gradient * last.detach()).sum(1)[0].cpu().numpy()
+        features, embedding = network.embed_with_evidence(images)
+        (gradient,) = torch.autograd.grad(network.output(embedding)[0, label], features)
+    return network.backbone.as_maps(gradient * features.detach(), images).sum(1)[0].cpu().numpy()
 
 
 def draw_activation(graph: Graph, source: ImageSource, label: int, score: float) -> Image.Image:
@@ -39,8 +35,14 @@ def draw_activation(graph: Graph, source: ImageSource, label: int, score: float)
     resize = graph.card.resize
     assert isinstance(resize, Square)
     sides = resize.short_side, max(resize.short_side, _SHOWN_SHORT_SIDE)
-    decoded = decode(source, short_side=sides[1])
-    seen, shown = (resize.centre(decoded, side, (LONGEST_WHOLE_ASPECT * side,) * 2) for side in sides)
+    decoded = resize.decode(source, short_side=sides[1])
+    if graph.network.backbone.fixed_size:  # It can be shown only its usual crop.
+        extents = [side * resize.size // resize.short_side for side in sides]
+    else:
+        extents = [LONGEST_WHOLE_ASPECT * side for side in sides]
+    seen, shown = (
+        resize.centre(decoded, side, (most, most)) for side, most in zip(sides, extents, strict=True)
+    )
     evidence = class_activation(graph, seen, label).clip(0)
     smooth = Image.fromarray(evidence / max(evidence.max(), 1e-12)).resize(
         shown.shape[1::-1], Image.Resampling.BICUBIC

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor, nn
 
 
@@ -90,6 +91,12 @@ class Classifier(nn.Module):
     def embed(self, inputs: Tensor, start: int = 0) -> Tensor:
         """Images, or what stage `start` reads, to the (N, width) embeddings that `output` reads."""
         return self.pool(self.backbone.run_stages(inputs, start))
+
+    def embed_with_evidence(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The last features that have a place in the image, and the embeddings as a function of them."""
+        with torch.no_grad():
+            features = self.backbone.run_stages(images)
+        return features.requires_grad_(), self.pool(features)
 
     def pool(self, features: Tensor) -> Tensor:
         """The last stage's output to (N, width) embeddings."""

@@ -142,6 +142,17 @@ class TimmClassifier(Classifier):
         super().__init__(backbone, nn.Identity(), width, classes)
         self.patch_mean = patch_mean
 
+    def embed_with_evidence(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if not isinstance(self.backbone, ViTBackbone):
+            return super().embed_with_evidence(images)
+        # A norm ignores its input's scale, so the evidence is read after one. A class token alone last sees
+        # the patches through the final block's attention.
+        model, seen = self.backbone.model, []
+        norm = model.norm if self.patch_mean else model.blocks[-1].norm1
+        with norm.register_forward_hook(lambda _, __, output: seen.append(output.requires_grad_())):
+            embeddings = self.embed(images)
+        return seen[0], embeddings
+
     def pool(self, features: Tensor) -> Tensor:
         model = self.backbone.model
         if isinstance(self.backbone, ViTBackbone):

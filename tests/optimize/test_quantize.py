@@ -5,6 +5,8 @@ import pytest
 from onnx import numpy_helper
 
 import gridsight
+from gridsight.artifacts.locate import locate
+from gridsight.artifacts.model_file import export_content
 from gridsight.optimize.quantize import quantize
 from tests.helpers import python
 
@@ -18,7 +20,8 @@ print(*next(model.engine.run([model.card.resize.prepare(sys.argv[2]).pixels]))[0
 def float_and_int8(model, paths, folder, **options):
     plain = gridsight.export(model, folder / "plain.onnx")
     images = [gridsight.load(plain).card.resize.prepare(path).pixels for path in paths]
-    onnx.save(quantize(onnx.load(plain), images, **options), folder / "int8.onnx")
+    int8 = quantize(onnx.load(plain), images, **options)
+    (folder / "int8.onnx").write_bytes(export_content(int8, locate(plain).card))
     return plain, folder / "int8.onnx"
 
 

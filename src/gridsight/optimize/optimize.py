@@ -8,12 +8,11 @@ from pathlib import Path
 import onnx
 from msgspec.structs import replace
 
-from gridsight.artifacts.export_cache import cached_export, copy_export, fast_engine
+from gridsight.artifacts.export_cache import copy_export, export_bytes, fast_engine
 from gridsight.artifacts.hardware import Hardware, threads_within_quota
-from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.model_file import EXPORT, StoredModel, export_content
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import replacing
 from gridsight.data import Split
 from gridsight.data.sampling import sample_of
 from gridsight.inference.evaluation import Evaluation, calibrated
@@ -42,13 +41,13 @@ def optimize(
     stored: StoredModel, data: SearchData, out: Path, hardware: Hardware, max_drop: float, end: float
 ) -> Optimization:
     """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for training."""
-    graph, plain = load_graph(stored), cached_export(stored)
+    graph, plain = load_graph(stored), export_bytes(stored)
     original = Model(stored.card, fast_engine(stored))
     speed = images_per_second(original, data.val)
     val = _affordable(data.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
     training = data.training
     guard = Guard(original, data.dataset, val, max_drop, training.train if training else None)
-    before = _measured(speed, plain, guard.whole.baseline)
+    before = _measured(speed, len(plain), guard.whole.baseline)
     log.info(
         "As it is: %.0f images/s. Searching on %d of %d images", speed, len(guard.search.split), len(val)
     )
@@ -65,7 +64,7 @@ def optimize(
         examples = training.train if training else guard.search.split
         bench = Bench(guard.search, _at_most(examples, _CALIBRATION_IMAGES), Path(scratch))
         search = Search(
-            Candidate(graph, exported=onnx.load(plain)),
+            Candidate(graph, exported=onnx.load_from_string(plain)),
             bench,
             lesson if training and can_teach(stored.card, training) else None,
             end - _CLOSING_SECONDS - _CONFIRMATIONS * len(val) / 2 / speed,
@@ -79,7 +78,7 @@ def optimize(
             log.info("On all %d images, %s: %s", len(val), ", ".join(trial.changes), describe(verdict))
             if verdict.passes:
                 _write(trial, verdict.evaluation, out)
-                after = _measured(trial.images_per_second, out, verdict.evaluation)
+                after = _measured(trial.images_per_second, out.stat().st_size, verdict.evaluation)
                 return Optimization(out, trial.changes, len(val), verdict.agreement, before, after)
     copy_export(stored, out)
     return Optimization(out, (), len(val), 1.0, before, before)
@@ -99,14 +98,12 @@ def _at_most(split: Split, count: int) -> Split:
     return split.subset(range(0, len(split), -(-len(split) // count)))
 
 
-def _measured(speed: float, file: Path, evaluation: Evaluation) -> Measured:
-    return Measured(speed, file.stat().st_size / 1e6, evaluation.metrics)
+def _measured(speed: float, size: int, evaluation: Evaluation) -> Measured:
+    return Measured(speed, size / 1e6, evaluation.metrics)
 
 
 def _write(trial: Trial, evaluation: Evaluation, out: Path) -> None:
     card = calibrated(trial.card, evaluation, keep_unseen=True)
     card = replace(card, provenance=replace(card.provenance, optimised=trial.changes))
-    export = onnx.load(trial.path)
-    onnx.helper.set_model_props(export, card.to_metadata())
-    with replacing(out) as scratch:
-        onnx.save(export, scratch)
+    with EXPORT.writing(out) as scratch:
+        scratch.write_bytes(export_content(onnx.load(trial.path), card))

@@ -224,3 +224,27 @@ def test_tracks_last_through_weak_and_missed_frames_and_count_once(tmp_path):
 
 def test_a_programs_own_frames_are_tracked_too():
     assert [one.tracks.tolist() for one in MODEL.stream(iter(moving(3)), track=True)] == [[-1], [1], [1]]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.ts"])
+def test_any_damage_gives_frames_or_a_failure(name, tmp_path):
+    content = np.fromfile(write_video(tmp_path / name, moving(6)), np.uint8)
+    random = np.random.default_rng(0)
+    for _ in range(25):
+        damaged = content.copy()
+        damaged[random.integers(len(content), size=6)] = random.integers(256, size=6)
+        damaged.tofile(tmp_path / name)
+        times = [one.time for one in MODEL.stream(tmp_path / name) if not isinstance(one, Failure)]
+        assert times == sorted(times)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_sound_that_outlasts_the_picture_is_no_damage(name, tmp_path):
+    def add_sound(stream):
+        sound = stream.container.add_stream("aac", 8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 16000), np.float32), "fltp", "mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        stream.container.mux([*sound.encode(silence), *sound.encode(None)])
+
+    path = write_video(tmp_path / name, moving(3), prepare=add_sound)
+    assert [result.frame for result in MODEL.stream(path)] == [0, 1, 2]

@@ -11,7 +11,7 @@ import pytest
 from gridsight.api.serve import serve
 from gridsight.core.errors import GridsightError
 from gridsight.server.policy import Access
-from tests.helpers import cli
+from tests.helpers import cli, python
 from tests.server.models import TOKEN, colour_classifier, plain
 
 ROOT = Path(__file__).parents[2]
@@ -87,12 +87,20 @@ def test_the_token_is_not_shown():
         ({"max_megabytes": float("nan")}, "above 0"),
         ({"threshold": 5}, "threshold"),
         ({"tile": True}, "only a detector"),
+        ({"track": True}, "one image file"),
+        ({"classes": ["purple"]}, "purple"),
         ({"port": 70_000}, "0 to 65535"),
     ],
 )
 def test_bad_settings_are_refused_before_serving(settings, cause):
     with pytest.raises(GridsightError, match=cause):
         serve(colour_classifier(), **{"port": 0} | settings)
+
+
+def test_a_missing_extra_is_named():
+    hidden = "import sys; sys.modules['uvicorn'] = None; from gridsight.cli import main; main()"
+    result = python("-c", hidden, "serve", EXPORT)
+    assert (result.returncode, "`serve` extra" in result.stderr) == (2, True)
 
 
 def test_a_busy_port_is_named():

@@ -41,6 +41,10 @@ def serve(
             f"{error.name} is not installed; serving needs gridsight's `serve` extra: "
             "pip install starlette uvicorn python-multipart"
         ) from error
+    if unfit := options.keys() & {"bgr", "every", "track"}:
+        raise GridsightError(
+            f"`{min(unfit)}` is for arrays or video, and a request is one image file; leave it out"
+        )
     names = [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts
     access = Access(token or os.environ.get(TOKEN_VARIABLE) or None, host, tuple(names))
     limits = Limits(max_megabytes, max_megapixels, max_queue)

@@ -36,6 +36,7 @@ from gridsight.server.policy import TOKEN_VARIABLE, Limits
 @click.option(
     "--threshold", type=float, metavar="T", help="The lowest score to report; by default, the model's own."
 )
+@options.classes
 @click.option("--tile", is_flag=True, help="Search large images in overlapping tiles.")
 @options.for_answering
 def serve(model: str, **settings: Any) -> None:

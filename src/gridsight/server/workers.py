@@ -10,9 +10,9 @@ from typing import NamedTuple, TypeAlias
 
 from gridsight.core.errors import UnreadableImage
 from gridsight.core.images import read_header
-from gridsight.core.results import Failure, Prediction
+from gridsight.core.results import Failure, Result
 
-Stream: TypeAlias = Callable[[Iterable[bytes]], Iterator[Prediction | Failure]]
+Stream: TypeAlias = Callable[[Iterable[bytes]], Iterator[Result]]
 
 _THREADS = 2
 """A stream ends when the queue is empty. The second thread takes new images while that stream finishes."""
@@ -20,7 +20,7 @@ _THREADS = 2
 
 class _Job(NamedTuple):
     image: bytes
-    future: Future[Prediction | Failure]
+    future: Future[Result]
 
 
 class Workers:
@@ -42,7 +42,7 @@ class Workers:
                 thread.join()
             self._queue.get()
 
-    def submit(self, image: bytes) -> Future[Prediction | Failure]:
+    def submit(self, image: bytes) -> Future[Result]:
         """`image` is a file's contents."""
         self._queue.put(job := _Job(image, Future()))
         return job.future

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locate import locate
-from gridsight.artifacts.model_file import StoredModel
+from gridsight.artifacts.model_file import StoredModel, safetensors_metadata
 from gridsight.artifacts.published import NO_CLASSES
+from gridsight.artifacts.slim_file import BACKBONE_PREFIX, HubBackbone
 from gridsight.artifacts.tensors import load_tensors, save_tensors
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
@@ -30,6 +31,17 @@ def save_model(graph: Graph, path: Path) -> None:
     save_tensors(tensors, graph.card.to_metadata(), path)
 
 
+def save_slim_model(graph: Graph, path: Path) -> None:
+    """In half precision, and without the backbone, which must still be the hub's that it started as."""
+    backbone = HubBackbone.pinned(graph.card.provenance.weights or "scratch")
+    published, tensors = _backbone_tensors(backbone), graph.network.state_dict()
+    if not all(tensors.pop(name).equal(one) for name, one in published.items()):
+        raise GridsightError(f"{path}: the backbone has been trained, so it cannot be left out; freeze it")
+    tensors = {name: one.half() if one.is_floating_point() else one for name, one in tensors.items()}
+    tensors[_REFERENCE] = _reference_embedding(graph.network)
+    save_tensors(tensors, graph.card.to_metadata() | backbone.to_metadata(), path)
+
+
 def load_graph(stored: StoredModel) -> Graph:
     """The stored model on the CPU, in evaluation mode."""
     card = stored.card
@@ -47,6 +59,8 @@ def load_graph(stored: StoredModel) -> Graph:
         if card.classes == NO_CLASSES:
             width = network.output.in_features
             tensors |= {"output.weight": torch.zeros(1, width), "output.bias": torch.zeros(1)}
+    elif backbone := HubBackbone.from_metadata(safetensors_metadata(stored.path), stored.path):
+        tensors |= _backbone_tensors(backbone)
     difference = first_difference(network, tensors)
     if not difference:
         network = filled(_with_constants(network, card), tensors).eval()
@@ -93,6 +107,10 @@ def filled(network: Network, tensors: Mapping[str, Tensor]) -> Network:
     }
     network.load_state_dict(state, assign=True)
     return network
+
+
+def _backbone_tensors(backbone: HubBackbone) -> dict[str, Tensor]:
+    return load_graph(locate(backbone.repository)).network.backbone.state_dict(prefix=BACKBONE_PREFIX)
 
 
 def _with_constants(network: Network, card: Card) -> Network:

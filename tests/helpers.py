@@ -11,8 +11,8 @@ from torchvision.ops import box_iou
 COLOURS = {"=red": (200, 40, 40), "green": (40, 200, 40), "파랑": (40, 40, 200)}
 
 
-def write_colours(folder, per_class=15):
-    random = np.random.default_rng(0)
+def write_colours(folder, per_class=15, seed=0):
+    random = np.random.default_rng(seed)
     for name, colour in COLOURS.items():
         (folder / name).mkdir(parents=True)
         for number in range(per_class):

@@ -23,7 +23,7 @@ def test_train_then_eval_then_export(colours, tmp_path):
     assert record["recipe"]["augmentation"]["zoom"] == [1, 1.2]
     assert cli("export", "runs/colours", "--out", "m.onnx", cwd=tmp_path).returncode == 0
     (scored,) = lines(cli("eval", "m.onnx", colours, "--json", cwd=tmp_path))
-    assert list(scored) == ["task", "split", "images", "metrics", "per_class"]
+    assert list(scored)[:6] == ["task", "split", "images", "metrics", "per_class", "seen"]
     assert (scored["task"], scored["split"], scored["images"]) == ("classification", "all", 45)
     assert "파랑" in cli("eval", "m.onnx", colours, cwd=tmp_path).stdout
 

@@ -5,7 +5,7 @@ import pytest
 
 from gridsight.metrics import bootstrap, voc
 from gridsight.metrics.classification import score_classification
-from gridsight.metrics.multi_label import class_curve, score_multi_label
+from gridsight.metrics.multi_label import class_curves, score_multi_label
 from gridsight.metrics.scores import GroundTruth, ImageDetections
 
 IMAGES = 30
@@ -14,12 +14,12 @@ DRAWN = [np.repeat(np.arange(IMAGES), row.astype(int)) for row in WEIGHTS]
 
 
 def test_accuracy():
-    truth, said = np.random.default_rng(0).integers(12, size=(2, IMAGES)) // [[1], [4]]
-    expected = [score_classification(said[drawn, None], truth[drawn], 12).overall for drawn in DRAWN]
-    assert bootstrap.resampled_accuracy(WEIGHTS, said == truth) == pytest.approx(
+    truth, predicted = np.random.default_rng(0).integers(12, size=(2, IMAGES)) // [[1], [4]]
+    expected = [score_classification(predicted[drawn, None], truth[drawn], 12).overall for drawn in DRAWN]
+    assert bootstrap.resampled_accuracy(WEIGHTS, predicted == truth) == pytest.approx(
         [one["top1"] for one in expected]
     )
-    balanced = bootstrap.resampled_balanced(WEIGHTS, said == truth, truth)
+    balanced = bootstrap.resampled_balanced(WEIGHTS, predicted == truth, truth)
     assert balanced == pytest.approx([one["balanced"] for one in expected])
 
 
@@ -28,7 +28,7 @@ def test_auc():
     present = random.random((IMAGES, 3)) < 0.4
     scores = (random.random((IMAGES, 3)) + present / 3).astype(np.float32)
     expected = [score_multi_label(scores[drawn], present[drawn]).overall["auc"] for drawn in DRAWN]
-    curves = list(map(class_curve, scores.T, present.T))
+    curves = class_curves(scores, present, np.ones_like(present))
     assert bootstrap.resampled_auc(WEIGHTS, curves) == pytest.approx(expected)
 
 

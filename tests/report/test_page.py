@@ -1,6 +1,5 @@
 import csv
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -20,16 +19,6 @@ from tests.helpers import cli
 HOSTILE = '<img src=x onerror="document.title=1">&amp; {{ 7*7 }}'
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
 def opened(browser, path, width):
     """The page, once it is known to ask for nothing, show every picture and fit the width."""
     page, requests = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
@@ -43,7 +32,7 @@ def opened(browser, path, width):
 
 @pytest.fixture(scope="module")
 def large_report(tmp_path_factory):
-    """1,000 classes with awkward names, and 50,000 answers of which a quarter are wrong."""
+    """1,000 classes with awkward names, and 50,000 predictions of which a quarter are wrong."""
     folder, random = tmp_path_factory.mktemp("large"), np.random.default_rng(0)
     names = np.array([HOSTILE, "파랑", "w" * 200, *(f"class {number}" for number in range(997))])
     (folder / "data" / "a").mkdir(parents=True)
@@ -55,11 +44,16 @@ def large_report(tmp_path_factory):
     wrong = (random.random(50_000) < 0.25) | (split.labels < 3)
     ranked = (split.labels[:, None] + wrong[:, None] + np.arange(5)) % 1000
     scores = -np.sort(-random.dirichlet(np.ones(5), 50_000)).astype(np.float32)
-    answers = [
-        Classification("", names[row], row, values) for row, values in zip(ranked, scores, strict=True)
+    probabilities = np.zeros((50_000, 1000), np.float32)
+    np.put_along_axis(probabilities, ranked, scores, axis=1)
+    predictions = [
+        Classification("", names[row], row, values, probabilities=every)
+        for row, values, every in zip(ranked, scores, probabilities, strict=True)
     ]
     card = Card(architecture="resnet18", classes=tuple(map(Category, dataset.classes)), resize=Square(32, 32))
-    outputs = EvaluationOutputs(card, dataset, split, answers, score(card, dataset, split, "val", answers))
+    outputs = EvaluationOutputs(
+        card, dataset, split, predictions, score(card, dataset, split, "val", predictions)
+    )
     write_page(folder / "report.html", outputs, analyse(outputs), None)
     return folder / "report.html"
 
@@ -103,7 +97,7 @@ def test_the_same_numbers_are_in_json_and_csv(classifier):
 def test_eval_replaces_only_reports(classifier, colours, tmp_path):
     report = tmp_path / "scores.html"
     assert cli("eval", classifier.folder, colours, "--report", report, "--views", "dense").returncode == 0
-    assert all(words in report.read_text("utf-8") for words in ("45 images, dense views", "Training loss"))
+    assert all(words in report.read_text("utf-8") for words in ("unseen", "dense views", "Training loss"))
     gridsight.evaluate(gridsight.load(classifier.folder), colours, report=report)
     assert "Training loss" not in report.read_text("utf-8")
     report.write_text("<!doctype html><p>mine")

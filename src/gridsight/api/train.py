@@ -14,10 +14,12 @@ from PIL import Image
 from gridsight.core.choices import Precision, Preference
 from gridsight.core.errors import GridsightError
 from gridsight.core.threads import ProcessLock
+from gridsight.data.index import Location, Locations, locations
 from gridsight.downloads import locate_dataset
 from gridsight.inference.evaluation import EvaluationOutputs
 from gridsight.report.analysis import analyse
 from gridsight.report.history import TrainingHistory
+from gridsight.report.label_errors import probe_labels, probed_label_errors
 from gridsight.report.page import write_page
 from gridsight.report.pictures import Mark, Picture, whole
 from gridsight.report.tables import write_tables
@@ -37,8 +39,10 @@ _ONE_RUN_AT_A_TIME = ProcessLock()
 
 
 def train(
-    data: str | os.PathLike[str],
+    data: Locations,
     *,
+    classes: Sequence[str] | None = None,
+    background: Location | None = None,
     model: str | None = None,
     weights: str | os.PathLike[str] | None = None,
     recipe: str | Path = "fast",
@@ -59,6 +63,9 @@ def train(
 ) -> Run:
     """Train a classifier or a detector, whichever `data` is labelled for, and keep the best one in `out`.
 
+    `data` is one dataset or a list, of which `classes` keeps only those. `background` is a folder of images
+    that hold none of the classes, from which a detector learns to raise fewer false alarms.
+
     `model` is a catalog name. `weights` is any model to start from, or `none`; by default, published
     weights that suit the task and the time. `settings` changes the recipe, as in
     `{"optimiser.rate": 1e-3}`. `minutes` bounds the whole call, downloads excepted. `resume` goes on with
@@ -71,7 +78,9 @@ def train(
         if settings and settings.get(key, value) != value:
             raise GridsightError(f"{key}: is given as both {value} and {settings[key]}; leave one out")
     arguments = TrainArguments(
-        data=os.fspath(data),
+        data=(),
+        classes=(classes,) if isinstance(classes, str) else tuple(classes or ()) or None,
+        background=None if background is None else os.fspath(background),
         images=None if images is None else os.fspath(images),
         model=model,
         # A path must not be mistaken for a catalog name or a hub id.
@@ -85,8 +94,8 @@ def train(
         device=device,
         precision=precision,
     )
-    built_in = [ProgressBar(), *([TensorBoard()] if tensorboard else [])]
-    arguments = replace(arguments, data=str(locate_dataset(data)))
+    built_in = [_LabelProbe(), ProgressBar(), *([TensorBoard()] if tensorboard else [])]
+    arguments = replace(arguments, data=tuple(str(locate_dataset(one)) for one in locations(data)))
     with _ONE_RUN_AT_A_TIME:
         deadline = Deadline(minutes)
 
@@ -118,10 +127,19 @@ def _process_group(arguments: TrainArguments, devices: int) -> AbstractContextMa
     return distributed.launch(devices, "gridsight.training.train", msgspec.json.encode(arguments))
 
 
+class _LabelProbe(Callback):
+    """Judges the training labels for the report, by the embeddings of the pretrained network."""
+
+    def on_train_start(self, trainer: "Trainer") -> None:
+        task = trainer.task
+        if task.embeddings is not None:
+            trainer.state.label_doubts = probe_labels(task.card, task.split, *task.embeddings)
+
+
 def _write_report(folder: Path, trainer: "Trainer", outputs: EvaluationOutputs) -> None:
     examples = list(itertools.islice(_training_examples(trainer), _EXAMPLES))
     history = TrainingHistory(trainer.recipe, trainer.state.history, trainer.state.losses, examples)
-    analysis = analyse(outputs)
+    analysis = analyse(outputs, probed_label_errors(trainer.task.split, trainer.state.label_doubts))
     write_tables(folder, outputs, analysis, history)
     write_page(folder / REPORT_FILE, outputs, analysis, history)
 

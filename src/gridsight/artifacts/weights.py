@@ -24,8 +24,11 @@ _REFERENCE = "reference_embedding"
 _REFERENCE_TOLERANCE = 0.01
 
 
-def save_model(graph: Graph, path: Path) -> None:
+def save_model(graph: Graph, path: Path, *, temperature: float = 1) -> None:
+    """A classifier's `temperature` is folded into its last layer, so that any runtime gets it."""
     tensors = graph.network.state_dict()
+    for name in tensors.keys() & {"output.weight", "output.bias"}:
+        tensors[name] = tensors[name] / temperature
     if isinstance(graph.network.backbone, TimmBackbone):
         tensors[_REFERENCE] = _reference_embedding(graph.network)
     save_tensors(tensors, graph.card.to_metadata(), path)

@@ -12,8 +12,15 @@ from gridsight.core.text import printable
 
 @options.command("eval runs/my-data my-data --report scores.html", takes="MODEL DATA")
 @click.argument("model")
-@click.argument("data")
-@click.option("--split", metavar="NAME", help="By default test, else val, else all.")
+@click.argument("data", nargs=-1, required=True)
+@click.option(
+    "--split", metavar="NAME", help="By default test, else val, else all. val may be what `train` held out."
+)
+@options.classes
+@options.background
+@click.option(
+    "--skip-unreadable", is_flag=True, help="Score the images that can be read, and count the others."
+)
 @click.option(
     "--report", type=options.PATH, metavar="FILE.html", help="Write a page of scores, curves and mistakes."
 )
@@ -21,7 +28,7 @@ from gridsight.core.text import printable
 @options.for_answering
 @options.as_json
 def evaluate(report: Path | None, as_json: bool, **arguments: Any) -> None:
-    """Score a model on labelled images."""
+    """Score a model on labelled images that it has not learned from."""
     from gridsight.api import evaluate as api
     from gridsight.cli.scores import print_scores
 

@@ -11,12 +11,17 @@ from gridsight.metrics.scores import TITLES
 from gridsight.optimize.outcome import Optimization
 
 _MOST_ROWS = 30
+_SENTENCES = {
+    "balanced": "Balanced accuracy, the mean of the classes' top-1",
+    "calibration_error": "Calibration error, the mean gap between scores and accuracy",
+    "false_alarms": "False alarms, the share of {:,} background images with anything reported",
+}
+"""For the metrics that have no value for each class."""
 
 
 def print_scores(evaluation: Evaluation) -> None:
     """A row per class or, where there are many, for the weakest; then the overall scores."""
-    metrics = dict(evaluation.metrics)
-    balanced = metrics.pop("balanced", None)
+    metrics = {name: value for name, value in evaluation.shown_metrics.items() if name not in _SENTENCES}
     unit = "boxes" if evaluation.task == "detection" else "images"
     rows = list(evaluation.per_class.items())
     table = Table(box=box.SIMPLE, show_footer=True, show_edge=False)
@@ -31,10 +36,11 @@ def print_scores(evaluation: Evaluation) -> None:
     for label, scores in rows:
         values = ("n/a" if scores[name] is None else f"{scores[name]:.3f}" for name in metrics)
         table.add_row(Text(printable(label)), f"{scores[unit]:,}", *values)
-    print(f"Split {evaluation.split}, {evaluation.images:,} images")
+    print(evaluation.caption)
     Console(highlight=False).print(table)
-    if balanced is not None:
-        print(f"Balanced accuracy, the mean of the classes' top-1: {balanced:.3f}")
+    for name, sentence in _SENTENCES.items():
+        if name in evaluation.metrics:
+            print(f"{sentence.format(evaluation.background)}: {evaluation.metrics[name]:.3f}")
 
 
 def print_comparison(result: Optimization) -> None:

@@ -19,7 +19,9 @@ from gridsight.core.text import printable
 @options.command(
     "train my-data --minutes 5", "train my-data --epochs 20 --set augmentation.flip=false", takes="DATA"
 )
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
+@options.classes
+@options.background
 @click.option("--model", metavar="NAME", help="A catalog name or timm/NAME; by default, chosen for the data.")
 @click.option(
     "--weights", metavar="SOURCE|none", help="A model or .pth to start from; by default, published ones."
@@ -37,7 +39,7 @@ from gridsight.core.text import printable
 @click.option(
     "--size", type=int, metavar="PIXELS", help="A classifier's input side or a detector's short side."
 )
-@click.option("--seed", default=0, metavar="N", help="For the held-out split, the batches and new weights.")
+@click.option("--seed", default=0, metavar="N", help="For the batches and new weights.")
 @options.out_folder
 @click.option(
     "--resume", is_flag=True, help="Go on with this command's stopped run, in --out or the latest in runs/."

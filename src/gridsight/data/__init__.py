@@ -9,8 +9,8 @@ if TYPE_CHECKING:
     from gridsight.data.dataset import Sample as Sample
     from gridsight.data.dataset import Split as Split
     from gridsight.data.index import read_dataset as read_dataset
+    from gridsight.data.scoring import scoring_data as scoring_data
     from gridsight.data.splits import TrainingData as TrainingData
-    from gridsight.data.splits import scoring_data as scoring_data
     from gridsight.data.splits import training_data as training_data
 
 _HOMES = {
@@ -19,7 +19,7 @@ _HOMES = {
     "Split": "dataset",
     "TrainingData": "splits",
     "read_dataset": "index",
-    "scoring_data": "splits",
+    "scoring_data": "scoring",
     "training_data": "splits",
 }
 

@@ -54,7 +54,7 @@ def similarity(first: Thumbnails, second: Thumbnails) -> Floats:
     spectrum = np.fft.rfft2(a, shape) * np.fft.rfft2(b, shape).conj()
     # An inverse transform at half-pixel steps. Each column but the outer two stands for its mirror too.
     rows = np.exp(2j * np.pi * np.outer(_SHIFTS, np.fft.fftfreq(_PADDED))).astype(np.complex64)
-    columns = rows[:, : spectrum.shape[2]] * np.float32([1, *[2] * (spectrum.shape[2] - 2), 1])
+    columns = rows[:, : spectrum.shape[2]] * np.array([1, *[2] * (_PADDED // 2 - 1), 1], np.float32)
     products = (rows @ spectrum @ columns.T).real / _PADDED**2
     shared = np.minimum(_PIXELS + 1 - _SHIFTS[:, None], SIDE - _PIXELS + _SHIFTS[:, None])
     shared = shared.clip(0, 1).astype(np.float32)
@@ -66,7 +66,7 @@ def similarity(first: Thumbnails, second: Thumbnails) -> Floats:
 
 def low_frequencies(thumbnails: Thumbnails) -> Floats:
     """(N, 63) the 8 by 8 lowest cosines' amplitudes, without the mean. Their signs are a perceptual hash."""
-    cosines = np.cos(np.pi * np.outer(np.arange(8), _PIXELS + 0.5) / SIDE).astype(np.float32) * 2 / SIDE
+    cosines = (np.cos(np.pi * np.outer(np.arange(8), _PIXELS + 0.5) / SIDE) * 2 / SIDE).astype(np.float32)
     return (cosines @ thumbnails["grey"].astype(np.float32) @ cosines.T).reshape(-1, 64)[:, 1:]
 
 

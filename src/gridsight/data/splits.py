@@ -1,26 +1,31 @@
-"""A dataset made ready for one use: training or scoring."""
+"""A dataset made ready for training: checked, and divided into what is learned and what is validated on."""
 
 import hashlib
-import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
+from gridsight.core.arrays import Flags
+from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
-from gridsight.data import names
+from gridsight.core.images import read_samples
+from gridsight.core.pixels import IntensityRange, fit_intensity_range, robust_extremes
+from gridsight.core.threads import map_ahead
+from gridsight.data.background import BACKGROUND, is_background, read_background
 from gridsight.data.checks import audit
 from gridsight.data.dataset import Dataset, Split
-from gridsight.data.holdout import hold_out
-from gridsight.data.index import Location, fitted, index_dataset
-from gridsight.data.inspection import seconds_per_image
+from gridsight.data.hashes import Hashes, decode_hashes, encode_hashes
+from gridsight.data.holdout_format1 import hashes_by_seed, sides_by_seed
+from gridsight.data.index import Location, Locations, index_dataset
+from gridsight.data.inspection import Inspection, inspect
 from gridsight.data.problems import Kind, refuse, summarise
-from gridsight.data.sampling import sample_of
+from gridsight.data.sampling import affordable_share, sample_of, sampled
+from gridsight.data.validation import Pool, choose_sides
 
-log = logging.getLogger("gridsight")
-
-_FEWEST_SAMPLED = 100
+_IMAGES_FOR_INTENSITY = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +34,7 @@ class TrainingData:
     """Without its `test` split."""
     train: Split
     val: Split
+    """Both end with their share of any background images."""
     summary: str
     """Two lines on what was found and held out."""
     warnings: list[str]
@@ -37,6 +43,12 @@ class TrainingData:
     """Of the dataset's images, those that there was time for."""
     fingerprint: dict[str, str]
     """Differs if the classes, the pixels or the labels do, but not if the dataset has only moved."""
+    train_hashes: Hashes
+    val_hashes: Hashes
+    inherited: tuple[str, ...]
+    """The starting weights' `provenance.seen`."""
+    deep: Split
+    """Some of the training images with more than 8 bits a sample."""
 
     @property
     def multi_label(self) -> bool:
@@ -46,124 +58,152 @@ class TrainingData:
     def train_and_val(self) -> Split:
         return self.train if self.val is self.train else self.train.joined(self.val)
 
+    def seen(self, *, with_val: bool = False) -> tuple[str, ...]:
+        """The `provenance.seen` of a model that learns from `train` and, `with_val`, from `val` too."""
+        hashes = np.append(self.train_hashes, self.val_hashes) if with_val else self.train_hashes
+        return *self.inherited, encode_hashes(np.setdiff1d(hashes, decode_hashes(self.inherited)))
 
-@dataclass(frozen=True, eq=False)
-class ScoringData:
-    dataset: Dataset
-    """With all its classes, but only the chosen split."""
-    name: str
-    split: Split
+    def intensity_range(self) -> IntensityRange | None:
+        """For a card's `resize`. None if no training image is deep."""
+        return fit_intensity_range(
+            map_ahead(lambda path: robust_extremes(read_samples(path)), self.deep.paths)
+        )
 
 
 def training_data(
-    path: Location,
+    path: Locations,
     images: Location | None = None,
     *,
     seed: int,
+    classes: Sequence[str] | None = None,
+    background: Location | None = None,
+    ancestor: Card | None = None,
+    resumed: Card | None = None,
     seconds: float = math.inf,
     settle: Callable[[float], float] = float,
 ) -> TrainingData:
     """Checked, readable images to train and validate on. The `test` split is never opened.
 
+    `val` has nothing that `ancestor`, the card of the starting weights, has learned from. Given the card of a
+    `resumed` run instead, the images are divided as they were for that run.
+
     If checking every image would take longer than `seconds`, a sample is used. Training on an image costs
     far more than checking it, so a run that short could not have seen the others anyway. `settle` is given
     the share of the images that there is time for, and returns the share to use.
     """
-    dataset = index_dataset(path, images, with_test=False)
+    dataset = index_dataset(path, images, classes=classes, with_test=False)
     refuse(dataset.problems, Kind.MALFORMED)
     source = next((name for name in ("train", "all") if name in dataset.splits), None)
     if source is None:
-        raise GridsightError(f"{dataset.source}: has no 'train' split")
-    share = settle(_affordable_share(dataset, seconds))
-    dataset, warnings = _sampled(dataset, share, seed)
-    dataset, inspections = audit(dataset)
-    refuse(dataset.problems, Kind.MALFORMED)
-    usable = {
-        name: split.subset(np.flatnonzero(inspections[name].readable))
-        for name, split in dataset.splits.items()
-    }
-    if not len(usable[source]):
-        refuse(dataset.problems, Kind.UNREADABLE)
-    refuse(dataset.problems, Kind.UNLEARNABLE)
-    if not _has_labels(train := usable[source]):
-        lacking = "boxes" if dataset.task == "detection" else "labels"
-        raise GridsightError(f"{dataset.source}: '{source}' has no {lacking} to learn from")
-
-    val, note = usable.get("val"), ""
-    if val is None or not _has_labels(val):
-        held = hold_out(train, inspections[source].digests[inspections[source].readable], seed)
-        note = f", held out from '{source}'" + ("" if val is None else " because 'val' has nothing to score")
-        if _has_labels(val := train.subset(np.flatnonzero(held))):
-            train = train.subset(np.flatnonzero(~held))
-        else:
-            val, note = train, ""
-            warnings.append("too few to hold any out: val is the training images, so scores will flatter")
-
-    summary = (
-        f"{dataset.source}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes\n"
-        f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{note}"
-    )
+        raise GridsightError(
+            f"{dataset.title}: has no 'train' split; name a dataset that has one, or no splits"
+        )
+    splits = dict(dataset.splits)
+    if background is not None:
+        one_each = all(split.has_one_label_each() for split in splits.values())
+        splits[BACKGROUND] = read_background(
+            background, single_label=dataset.task != "detection" and one_each
+        )
+    share = settle(affordable_share(splits, seconds))
+    splits, warnings = sampled(splits, share, seed)
+    dataset, splits, inspections = _checked(dataset, splits, source)
     if skipped := sum(int((~found.readable).sum()) for found in inspections.values()):
         warnings.append(f"skipped {skipped:,} missing or unreadable image{'s' * (skipped > 1)}")
-    fingerprint = {"classes": _digest(len(dataset.classes), repr(dataset.classes).encode())}
-    for name, split in dataset.splits.items():
-        labels = (split.offsets, split.labels, split.boxes, split.ignored)
-        fingerprint[f"{name} images"] = _digest(len(usable[name]), inspections[name].digests.tobytes())
-        fingerprint[f"{name} labels"] = _digest(len(split.labels), *(column.tobytes() for column in labels))
+    format_1 = resumed is not None and resumed.provenance.predates_hashes
+    fingerprint = _fingerprint(dataset, splits, inspections, with_groups=not format_1)
+    pool, deep = _pooled(splits, inspections)
+
+    inherited = resumed.provenance.seen[:-1] if resumed else ancestor.provenance.seen if ancestor else ()
+    if ancestor and not resumed and ancestor.provenance.predates_hashes:
+        inherited, notes = hashes_by_seed(ancestor, dataset, pool, share)
+        warnings += notes
+    sides = sides_by_seed(pool, seed) if format_1 else choose_sides(pool, decode_hashes(inherited))
+    train = pool.split.subset(np.flatnonzero(sides.train))
+    val = train if sides.val is sides.train else pool.split.subset(np.flatnonzero(sides.val))
+
+    held_out = f", held out from '{source}'" * bool((sides.val & ~sides.train & ~pool.given).any())
+    summary = (
+        f"{dataset.title}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes\n"
+        f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{held_out}"
+    )
+    if dataset.task == "detection" and np.diff(val.offsets).all():
+        warnings.append(
+            "every val image has an object, so the scores say nothing of false alarms on other scenes; "
+            "add --background with a folder of such images"
+        )
     return TrainingData(
-        dataset, train, val, summary, warnings + summarise(dataset.problems), share, fingerprint
+        dataset,
+        train,
+        val,
+        summary,
+        warnings + sides.warnings + summarise(dataset.problems),
+        share,
+        fingerprint,
+        pool.hashes[sides.train],
+        pool.hashes[sides.val],
+        inherited,
+        sample_of(pool.split.subset(np.flatnonzero(deep & sides.train)), _IMAGES_FOR_INTENSITY, seed=0),
     )
 
 
-def scoring_data(path: Location, images: Location | None = None, *, split: str | None = None) -> ScoringData:
-    """One split to score on: the named one, else `test`, else `val`, else the only one.
-
-    Missing and unreadable images stay in it, so that whoever runs the model has to account for them.
-    """
-    dataset = index_dataset(path, images)
-    if split is None:
-        name = min(dataset.splits, key=("test", "val", "all", "train").index)
-    elif (name := names.split_called(split) or split) not in dataset.splits:
-        raise GridsightError(f"{dataset.source}: has no split '{split}', only {', '.join(dataset.splits)}")
-    # A split that is absent because its files are faulty must not make way for another silently.
-    elsewhere = dataset.splits.keys() - {name}
-    problems = tuple(problem for problem in dataset.problems if problem.split not in elsewhere)
-    dataset = fitted(replace(dataset, splits={name: dataset.splits[name]}, problems=problems))
-    for line in summarise(dataset.problems):
-        log.warning("%s", line)
-    return ScoringData(dataset, name, dataset.splits[name])
-
-
-def _affordable_share(dataset: Dataset, seconds: float) -> float:
-    total = sum(map(len, dataset.splits.values()))
-    if seconds == math.inf or total <= _FEWEST_SAMPLED:
-        return 1.0
-    return min(1.0, seconds / (total * seconds_per_image(max(dataset.splits.values(), key=len))))
+def _checked(
+    dataset: Dataset, splits: dict[str, Split], source: str
+) -> tuple[Dataset, dict[str, Split], dict[str, Inspection]]:
+    """Decode every image, and refuse what cannot be learned from. `splits` may have the background too."""
+    dataset, inspections = audit(replace(dataset, splits={name: splits[name] for name in dataset.splits}))
+    refuse(dataset.problems, Kind.MALFORMED)
+    readable = inspections[source].readable
+    if not readable.any():
+        refuse(dataset.problems, Kind.UNREADABLE)
+    refuse(dataset.problems, Kind.UNLEARNABLE)
+    if dataset.splits[source].subset(np.flatnonzero(readable)).ignored.all():
+        lacking = "boxes" if dataset.task == "detection" else "labels"
+        raise GridsightError(
+            f"{dataset.title}: '{source}' has no {lacking} to learn from; `gridsight check` says why"
+        )
+    others = {name: split for name, split in splits.items() if name not in dataset.splits}
+    background, found = inspect(replace(dataset, splits=others), decoding=True)
+    return (
+        replace(dataset, problems=background.problems),
+        dataset.splits | background.splits,
+        inspections | found,
+    )
 
 
-def _sampled(dataset: Dataset, share: float, seed: int) -> tuple[Dataset, list[str]]:
-    """That share of each split, and a note if it is not all."""
-    total = sum(map(len, dataset.splits.values()))
-    splits = {
-        name: sample_of(split, max(int(share * len(split)), _FEWEST_SAMPLED), seed)
-        for name, split in dataset.splits.items()
-    }
-    used = sum(map(len, splits.values()))
-    notes = [f"there is time for only {used:,} of {total:,} images, chosen at random; more minutes use more"]
-    return replace(dataset, splits=splits), notes if used < total else []
+def _pooled(splits: dict[str, Split], inspections: dict[str, Inspection]) -> tuple[Pool, Flags]:
+    """The readable images of every split as one, and which of them are deep."""
+    readable = np.concatenate([inspections[name].readable for name in splits])
+    given = np.concatenate([np.full(len(split), name == "val") for name, split in splits.items()])[readable]
+    digests, thumbnails, deep = (
+        np.concatenate([getattr(inspections[name], column) for name in splits])
+        for column in ("digests", "thumbnails", "deep")
+    )
+    inspections.clear()  # A million thumbnails take half a gigabyte, so one copy of them is enough.
+    split = reduce(Split.joined, splits.values()).subset(np.flatnonzero(readable))
+    return Pool.of(split, given, digests[readable], thumbnails[readable]), deep[readable]
 
 
-def _digest(count: int, *parts: bytes) -> str:
-    return f"{count:,} with digest {hashlib.sha256(b''.join(parts)).hexdigest()[:12]}"
+def _fingerprint(
+    dataset: Dataset, splits: dict[str, Split], inspections: dict[str, Inspection], *, with_groups: bool
+) -> dict[str, str]:
+    def digest(count: int, *parts: bytes) -> str:
+        return f"{count:,} with digest {hashlib.sha256(b''.join(parts)).hexdigest()[:12]}"
 
-
-def _has_labels(split: Split) -> bool:
-    return not split.ignored.all()
+    fingerprint = {"classes": digest(len(dataset.classes), repr(dataset.classes).encode())}
+    for name, split in splits.items():
+        found, labels = inspections[name], (split.offsets, split.labels, split.boxes, split.ignored)
+        fingerprint[f"{name} images"] = digest(int(found.readable.sum()), found.digests.tobytes())
+        fingerprint[f"{name} labels"] = digest(len(split.labels), *(column.tobytes() for column in labels))
+        if with_groups and split.groups.any():
+            fingerprint[f"{name} groups"] = digest(len(np.unique(split.groups)), split.groups.tobytes())
+    return fingerprint
 
 
 def _amount(dataset: Dataset, split: Split) -> str:
+    background = int(is_background(split).sum())
+    parts = [f"{len(split) - background:,} images"]
     if dataset.task == "detection":
-        return f"{len(split):,} images, {len(split.boxes):,} boxes"
-    return f"{len(split):,} images" + (
-        "" if split.has_one_label_each() else f", {len(split.labels):,} labels"
-    )
+        parts.append(f"{len(split.boxes):,} boxes")
+    elif not split.has_one_label_each():
+        parts.append(f"{len(split.labels):,} labels")
+    return ", ".join(parts + [f"{background:,} background images"] * bool(background))

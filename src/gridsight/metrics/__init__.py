@@ -1,1 +1,1 @@
-"""Scores from plain arrays: top-k accuracy, and COCO's and VOC's average precision."""
+"""Scores from plain arrays: accuracy, average precision, calibration, thresholds and label errors."""

@@ -1,6 +1,6 @@
 """How far a metric would move with another sample of as many images.
 
-A resample is a weight for each image: how often it was drawn. So answers are matched to labels only once.
+A resample is a weight for each image: how often it was drawn. So predictions are matched to labels only once.
 Each `resampled_` function takes (R, N) weights, and gives the metric in each of the R resamples.
 """
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gridsight.core.arrays import Flags, Floats, Indices
+from gridsight.metrics.calibration import calibration_gaps
 from gridsight.metrics.curves import Curve
 
 Values = NDArray[np.float64]
@@ -45,6 +46,10 @@ def resampled_balanced(weights: Floats, right: Flags, truth: Indices) -> Values:
     return _mean_over_classes(hits.T, counts.T)
 
 
+def resampled_calibration_error(weights: Floats, confidences: Floats, right: Flags) -> Values:
+    return np.abs(weights @ calibration_gaps(confidences, right).astype(np.float32)).sum(axis=1) / len(right)
+
+
 def resampled_ap(weights: Floats, curves: Sequence[Curve], owners: Sequence[Indices]) -> Values:
     """`owners` gives, for each class, the image of each of its objects."""
     areas = []
@@ -58,12 +63,14 @@ def resampled_ap(weights: Floats, curves: Sequence[Curve], owners: Sequence[Indi
 
 
 def resampled_auc(weights: Floats, curves: Sequence[Curve]) -> Values:
-    """Each curve has a point for every image."""
+    """Each curve has a point for every image that is labelled for its class."""
     in_order, pairs = [], []
     for curve in curves:
         places = np.flatnonzero(curve.hits)
         found = weights[:, curve.images[places]]
-        negatives = weights.shape[1] - found.sum(axis=1)
+        negatives = weights @ np.bincount(curve.images[~curve.hits], minlength=weights.shape[1]).astype(
+            np.float32
+        )
         negatives_above = _running_totals(weights, curve.images, places) - found.cumsum(axis=1)
         in_order.append((found * (negatives[:, None] - negatives_above)).sum(axis=1))
         pairs.append(found.sum(axis=1) * negatives)

@@ -7,7 +7,7 @@ from gridsight.metrics.scores import Scores
 
 
 def score_classification(ranked: Indices, truth: Indices, classes: int) -> Scores:
-    """Score (N, k) guesses, best first, against (N,) labels. k is at least 5, or every class."""
+    """Score (N, k) predicted classes, best first, against (N,) labels. k is at least 5, or every class."""
     hits = {f"top{k}": (ranked[:, :k] == truth[:, None]).any(axis=1) for k in (1, 5)}
     counts = np.bincount(truth, minlength=classes).tolist()
     right = {name: np.bincount(truth, hit, classes).tolist() for name, hit in hits.items()}

@@ -22,6 +22,10 @@ class Curve:
     def precision(self) -> NDArray[np.float64]:
         return self.hits.cumsum() / np.arange(1, len(self.hits) + 1)
 
+    @property
+    def f1(self) -> NDArray[np.float64]:
+        return 2 * self.hits.cumsum() / (np.arange(1, len(self.hits) + 1) + self.objects)
+
     def eleven_point_ap(self) -> float:
         """VOC 2007: the mean of the best precision at a recall of at least 0, 0.1, ... 1."""
         # In whole numbers, so that a recall of exactly 3/10 reaches the 0.3 step.
@@ -36,8 +40,7 @@ class Curve:
         """The score cut that maximises F1, halfway to the first detection it drops; None with no hits."""
         if not self.hits.any():
             return None
-        f1 = 2 * self.hits.cumsum() / (np.arange(1, len(self.hits) + 1) + self.objects)
-        last = f1.argmax()
+        last = self.f1.argmax()
         return float(np.append(self.scores, 0)[last : last + 2].mean())
 
     def above(self, threshold: float) -> tuple[float, float]:
@@ -50,7 +53,7 @@ class Curve:
 
 
 def by_class(labels: Indices, scores: Floats, hits: Flags, images: Indices, objects: Indices) -> list[Curve]:
-    """Sort (N,) answers into a curve per class. `objects` is (classes,) how many there are to find."""
+    """Sort (N,) predictions into a curve per class. `objects` is (classes,) how many there are to find."""
     order = np.lexsort((-scores, labels))
     groups = np.split(order, np.bincount(labels, minlength=len(objects)).cumsum()[:-1])
     return [

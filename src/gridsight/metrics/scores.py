@@ -8,6 +8,7 @@ TITLES = {
     "top1": "top-1",
     "top5": "top-5",
     "balanced": "balanced",
+    "calibration_error": "calibration error",
     "map": "AP",
     "auc": "AUC",
     "ap": "COCO AP",
@@ -15,7 +16,12 @@ TITLES = {
     "ap75": "AP75",
     "voc07": "VOC07",
     "voc": "VOC",
+    "false_alarms": "false alarms",
 }
+LOWER_IS_BETTER = ("calibration_error", "false_alarms")
+
+NO_CLASS = -1
+"""In place of a class: a miss has none predicted, and a false alarm has no label."""
 
 
 class GroundTruth(NamedTuple):

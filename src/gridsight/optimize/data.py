@@ -6,8 +6,9 @@ from pathlib import Path
 
 from gridsight.artifacts.model_file import StoredModel
 from gridsight.core.errors import GridsightError
-from gridsight.data import Dataset, Split, TrainingData, scoring_data, training_data
+from gridsight.data import Dataset, Split, TrainingData, scoring_data
 from gridsight.data.index import Location, index_dataset
+from gridsight.data.scoring import validation_data
 
 log = logging.getLogger("gridsight")
 
@@ -29,11 +30,7 @@ def gather(stored: StoredModel, path: Path, images: Location | None, seconds: fl
         chosen = scoring_data(path, images, split=next(iter(splits)))
         return SearchData(chosen.dataset, chosen.split, None)
 
-    def settle(affordable: float) -> float:
-        """The seed and the share of the model's own run hold out the same images as they did then."""
-        return affordable if "val" in splits or seed is None else stored.card.provenance.sample_share
-
-    data = training_data(path, images, seed=seed or 0, seconds=seconds, settle=settle)
+    data = validation_data(stored.card, path, images, seconds=seconds)
     for warning in data.warnings:
         log.warning("%s", warning)
     return SearchData(data.dataset, data.val, data)

@@ -15,7 +15,8 @@ from gridsight.artifacts.weights import load_graph
 from gridsight.core.errors import GridsightError
 from gridsight.data import Split
 from gridsight.data.sampling import sample_of
-from gridsight.inference.evaluation import Evaluation, calibrated
+from gridsight.inference.calibration import calibrated_card
+from gridsight.inference.evaluation import Evaluation
 from gridsight.inference.model import Model
 from gridsight.optimize.candidates import Candidate
 from gridsight.optimize.data import SearchData
@@ -103,7 +104,7 @@ def _measured(speed: float, size: int, evaluation: Evaluation) -> Measured:
 
 
 def _write(trial: Trial, evaluation: Evaluation, out: Path) -> None:
-    card = calibrated(trial.card, evaluation, keep_unseen=True)
+    card = calibrated_card(trial.card, evaluation, keep_unseen=True)
     card = replace(card, provenance=replace(card.provenance, optimised=trial.changes))
     with EXPORT.writing(out) as scratch:
         scratch.write_bytes(export_content(onnx.load(trial.path), card))

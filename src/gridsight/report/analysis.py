@@ -8,18 +8,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridsight.core.arrays import Flags, Floats, Indices
-from gridsight.core.results import Prediction
+from gridsight.core.card import Card
 from gridsight.data import Split
-from gridsight.inference.evaluation import (
-    EvaluationOutputs,
-    detections_in,
-    ground_truths_in,
-    in_models_classes,
-    scores_by_class,
-)
+from gridsight.inference.evaluation import Comparison, EvaluationOutputs, probabilities_in
 from gridsight.metrics import bootstrap, voc
 from gridsight.metrics.curves import Curve, by_class
-from gridsight.metrics.multi_label import class_curve
+from gridsight.metrics.multi_label import class_curves
+from gridsight.metrics.thresholds import false_alarms
+from gridsight.report.label_errors import LabelError, ranked_label_errors
 from gridsight.report.outcomes import Outcome, outcomes
 
 _COCO_OVERLAPS = np.linspace(0.5, 0.95, 10)
@@ -35,59 +31,58 @@ class Analysis:
     """One for each of the model's classes."""
     outcomes: list[Outcome]
     confusion: Counter[tuple[int, int]]
-    """By what is true and what was said."""
+    """By label and prediction."""
+    label_errors: list[LabelError]
 
 
-def analyse(outputs: EvaluationOutputs) -> Analysis:
-    card, predictions = outputs.card, outputs.predictions
-    split = in_models_classes(card, outputs.dataset, outputs.split)
-    measure = _detecting if card.task == "detection" else _labelling if card.multi_label else _classifying
-    curves, resampled = measure(split, predictions, len(card.classes), bootstrap.draw_weights(len(split)))
+def analyse(outputs: EvaluationOutputs, probed: Sequence[LabelError] = ()) -> Analysis:
+    """`probed` are the judgements of images that the model has learned from."""
+    card, dataset, split, predictions, evaluation = outputs
+    comparison = Comparison.of(card, dataset, split, predictions)
+    scored = comparison.without_background()
+    resample = _detection if card.task == "detection" else _multi_label if card.multi_label else _single_label
+    curves, resampled = resample(scored, len(card.classes), bootstrap.draw_weights(len(scored.split)))
     examples = int((~split.ignored).sum())
     intervals = {
-        name: bootstrap.interval(value, resampled[name], examples)
-        for name, value in outputs.evaluation.metrics.items()
+        name: _false_alarms_interval(card, comparison, value)
+        if name == "false_alarms"
+        else bootstrap.interval(value, resampled[name], examples)
+        for name, value in evaluation.metrics.items()
     }
-    each = outcomes(list(split), predictions, np.array(card.thresholds, np.float32))
-    return Analysis(intervals, curves, each, Counter((one.true, one.said) for one in each))
+    each = outcomes(list(comparison.split), comparison.predictions, np.array(card.thresholds, np.float32))
+    confusion = Counter((one.label, one.predicted) for one in each)
+    label_errors = ranked_label_errors(card, evaluation.split, comparison, each, probed)
+    return Analysis(intervals, curves, each, confusion, label_errors)
 
 
-def _classifying(
-    split: Split, predictions: Sequence[Prediction], classes: int, weights: Floats
-) -> tuple[list[Curve], Resampled]:
+def _single_label(scored: Comparison, classes: int, weights: Floats) -> tuple[list[Curve], Resampled]:
     """A class's curve runs over the images that have it among their best five."""
-    ranked, scores = (
-        np.stack([one.indices for one in predictions]),
-        np.stack([one.scores for one in predictions]),
-    )
-    right: Flags = ranked == split.labels[:, None]
-    images = np.repeat(np.arange(len(split)), ranked.shape[1])
-    objects = np.bincount(split.labels, minlength=classes)
+    labels = scored.split.labels
+    ranked = np.stack([one.indices for one in scored.predictions])
+    scores = np.stack([one.scores for one in scored.predictions])
+    right: Flags = ranked == labels[:, None]
+    images = np.repeat(np.arange(len(labels)), ranked.shape[1])
+    objects = np.bincount(labels, minlength=classes)
     curves = by_class(ranked.ravel(), scores.ravel(), right.ravel(), images, objects)
     return curves, {
         "top1": bootstrap.resampled_accuracy(weights, right[:, 0]),
         "top5": bootstrap.resampled_accuracy(weights, right.max(axis=1)),
-        "balanced": bootstrap.resampled_balanced(weights, right[:, 0], split.labels),
+        "balanced": bootstrap.resampled_balanced(weights, right[:, 0], labels),
+        "calibration_error": bootstrap.resampled_calibration_error(weights, scores[:, 0], right[:, 0]),
     }
 
 
-def _labelling(
-    split: Split, predictions: Sequence[Prediction], classes: int, weights: Floats
-) -> tuple[list[Curve], Resampled]:
-    scores = scores_by_class(predictions)
-    curves = list(map(class_curve, scores.T, split.presence(split.labels, classes).T))
+def _multi_label(scored: Comparison, classes: int, weights: Floats) -> tuple[list[Curve], Resampled]:
+    curves = class_curves(probabilities_in(scored.predictions), scored.presence(), scored.labelled)
     return curves, {
-        "map": bootstrap.resampled_ap(weights, curves, _owners(split, classes)),
+        "map": bootstrap.resampled_ap(weights, curves, _owners(scored.split, classes)),
         "auc": bootstrap.resampled_auc(weights, curves),
     }
 
 
-def _detecting(
-    split: Split, predictions: Sequence[Prediction], classes: int, weights: Floats
-) -> tuple[list[Curve], Resampled]:
+def _detection(scored: Comparison, classes: int, weights: Floats) -> tuple[list[Curve], Resampled]:
     """VOC's matching gives the spread for COCO's metrics too, since COCO's scorer cannot weigh images."""
-    truths = ground_truths_in(split)
-    detections, owners = detections_in(predictions), _owners(split, classes)
+    truths, detections, owners = scored.ground_truths(), scored.detections(), _owners(scored.split, classes)
     loosest = voc.curves(truths, detections, classes, _COCO_OVERLAPS[0])
     tighter = (voc.curves(truths, detections, classes, overlap) for overlap in _COCO_OVERLAPS[1:])
     at = [bootstrap.resampled_ap(weights, curves, owners) for curves in itertools.chain([loosest], tighter)]
@@ -95,6 +90,12 @@ def _detecting(
         ("ap50", "voc07", "voc"), at[0]
     )
     return loosest, resampled
+
+
+def _false_alarms_interval(card: Card, comparison: Comparison, value: float) -> tuple[float, float]:
+    alarms = false_alarms(comparison.background_scores(), card.thresholds)
+    resampled = bootstrap.resampled_accuracy(bootstrap.draw_weights(len(alarms)), alarms)
+    return bootstrap.interval(value, resampled, len(alarms))
 
 
 def _owners(split: Split, classes: int) -> list[Indices]:

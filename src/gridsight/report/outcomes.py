@@ -1,4 +1,4 @@
-"""Each thing that a model said or should have said, beside the label that it is judged by."""
+"""Each prediction and each miss, beside the label that it is judged by."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -10,26 +10,25 @@ from gridsight.core.card import Card
 from gridsight.core.geometry import areas, intersections, pairwise_iou
 from gridsight.core.results import Detections, Prediction
 from gridsight.data import Sample
+from gridsight.metrics.scores import NO_CLASS
 
-NOTHING = -1
-"""In place of a class: a miss has nothing said, and a false alarm nothing true."""
 _OVERLAP = 0.5
 
 
 class Outcome(NamedTuple):
     image: int
-    true: int
-    said: int
+    label: int
+    predicted: int
     score: float
-    """Of what was said or, in a miss, the best that the true class got."""
-    true_box: Floats | None = None
-    said_box: Floats | None = None
+    """Of what was predicted or, in a miss, the best that the label's class got."""
+    label_box: Floats | None = None
+    predicted_box: Floats | None = None
 
 
 def outcomes(
     samples: Sequence[Sample], predictions: Sequence[Prediction], thresholds: Floats
 ) -> list[Outcome]:
-    """As `predict` answers by default. The samples' labels are the model's classes."""
+    """At the thresholds that `predict` uses by default. The samples' labels are the model's classes."""
     found: list[Outcome] = []
     for image, (sample, prediction) in enumerate(zip(samples, predictions, strict=True)):
         if isinstance(prediction, Detections):
@@ -44,14 +43,19 @@ def outcomes(
 
 
 def _of_labels(image: int, labels: Indices, prediction: Prediction, thresholds: Floats) -> Iterator[Outcome]:
-    true, said = np.isin(prediction.indices, labels), prediction.scores >= thresholds[prediction.indices]
-    for row in np.flatnonzero(true | said):
+    true, predicted = np.isin(prediction.indices, labels), prediction.scores >= thresholds[prediction.indices]
+    for row in np.flatnonzero(true | predicted):
         label, score = int(prediction.indices[row]), float(prediction.scores[row])
-        yield Outcome(image, label if true[row] else NOTHING, label if said[row] else NOTHING, score)
+        yield Outcome(image, label if true[row] else NO_CLASS, label if predicted[row] else NO_CLASS, score)
 
 
 def _of_boxes(image: int, sample: Sample, prediction: Detections, thresholds: Floats) -> Iterator[Outcome]:
     """Detections take objects of their own class first, best score first, and then any that are left."""
+
+    def detection(row: int, label: int, label_box: Floats | None) -> Outcome:
+        predicted, score = int(prediction.indices[row]), float(prediction.scores[row])
+        return Outcome(image, label, predicted, score, label_box, prediction.boxes[row])
+
     overlaps = pairwise_iou(prediction.boxes, sample.boxes)
     # As COCO has it, a box is in a crowd if half of it is.
     inside = intersections(prediction.boxes, sample.boxes) / areas(prediction.boxes)[:, None]
@@ -66,26 +70,14 @@ def _of_boxes(image: int, sample: Sample, prediction: Detections, thresholds: Fl
                 unmatched.append(row)
             elif not sample.ignored[at := (eligible[row] * free).argmax()]:
                 free[at] = False
-                true, said, score = (
-                    int(sample.labels[at]),
-                    int(prediction.indices[row]),
-                    float(prediction.scores[row]),
-                )
-                yield Outcome(image, true, said, score, sample.boxes[at], prediction.boxes[row])
+                yield detection(row, int(sample.labels[at]), sample.boxes[at])
         waiting = unmatched
     for row in waiting:
-        yield Outcome(
-            image,
-            NOTHING,
-            int(prediction.indices[row]),
-            float(prediction.scores[row]),
-            None,
-            prediction.boxes[row],
-        )
+        yield detection(row, NO_CLASS, None)
     for at in np.flatnonzero(free & ~sample.ignored):
         best = prediction.scores[same_class[:, at] & (overlaps[:, at] >= _OVERLAP)].max(initial=0)
-        yield Outcome(image, int(sample.labels[at]), NOTHING, float(best), sample.boxes[at])
+        yield Outcome(image, int(sample.labels[at]), NO_CLASS, float(best), sample.boxes[at])
 
 
 def class_names(card: Card) -> dict[int, str]:
-    return dict(enumerate(card.names)) | {NOTHING: "(background)" if card.task == "detection" else "(none)"}
+    return dict(enumerate(card.names)) | {NO_CLASS: "(background)" if card.task == "detection" else "(none)"}

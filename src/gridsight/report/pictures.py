@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gridsight.core.arrays import Floats
-from gridsight.core.images import decode
+from gridsight.core.resize import Resize
+from gridsight.data import Dataset
 
 _SIDE = 320
 _CONTEXT = 2.5
@@ -27,22 +29,37 @@ class Mark(NamedTuple):
 
 
 class Picture(NamedTuple):
-    address: str
+    url: str
     """A `data:` URL."""
     size: tuple[int, int]
     marks: list[Mark]
+
+
+def image_namer(dataset: Dataset) -> Callable[[Path], str]:
+    """Names an image by its path within its dataset, since the folders above are no reader's business."""
+    # Not `resolve`: links stay as they are named.
+    tops = [Path(os.path.abspath(one if one.is_dir() else one.parent)) for one in dataset.sources]  # noqa: PTH100
+
+    def name(path: Path) -> str:
+        path = Path(os.path.abspath(path))  # noqa: PTH100
+        top = next((top for top in tops if path.is_relative_to(top)), None)
+        if top is None:
+            return path.name
+        return path.relative_to(top.parent if len(set(tops)) > 1 else top).as_posix()
+
+    return name
 
 
 def whole(image: Image.Image, marks: Sequence[Mark] = ()) -> Picture:
     return _cut(image, image.size, np.array([0, 0, *image.size]), marks)
 
 
-def around(path: Path, marks: Sequence[Mark]) -> Picture:
+def around(path: Path, marks: Sequence[Mark], resize: Resize) -> Picture:
     """The part of an image that holds `marks`, or all of it if there are none."""
     if not marks:
-        return whole(decode(path, short_side=_SIDE).image)
+        return whole(resize.decode(path, short_side=_SIDE).image)
     corners = np.reshape([mark.box for mark in marks], (-1, 2))
-    image, size = decode(path, short_side=4 * _SIDE)
+    image, size = resize.decode(path, short_side=4 * _SIDE)
     span = np.minimum(max(_CONTEXT * np.ptp(corners, axis=0).max(), _LEAST_SPAN), size)
     start = np.clip((corners.min(axis=0) + corners.max(axis=0) - span) / 2, 0, size - span)
     return _cut(image, size, np.append(start, start + span), marks)

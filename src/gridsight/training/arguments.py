@@ -46,7 +46,9 @@ class Overrides(msgspec.Struct, frozen=True):
 
 
 class TrainArguments(msgspec.Struct, frozen=True, kw_only=True):
-    data: str
+    data: tuple[str, ...]
+    classes: tuple[str, ...] | None
+    background: str | None
     images: str | None
     model: str | None
     weights: str | None

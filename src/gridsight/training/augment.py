@@ -16,6 +16,7 @@ from torch import Tensor
 
 from gridsight.core.card import Normalisation
 from gridsight.core.images import Decoded, decode
+from gridsight.core.pixels import IntensityRange
 from gridsight.core.threads import map_ahead
 from gridsight.data import Split
 from gridsight.training.recipes.schema import Augmentation, NormalisationRule
@@ -57,8 +58,8 @@ def random_flip(
 class DatasetStatistics:
     """Of the training images' RGB values from 0 to 1, measured when first asked for."""
 
-    def __init__(self, split: Split) -> None:
-        self._split = split
+    def __init__(self, split: Split, intensity_range: IntensityRange | None = None) -> None:
+        self._split, self._intensity_range = split, intensity_range
 
     def normalisation(self, rule: NormalisationRule) -> Normalisation:
         if rule == "imagenet":
@@ -90,7 +91,9 @@ class DatasetStatistics:
 
     def _products(self, index: int) -> NDArray[np.float64]:
         """(4, 4) sums over an image's pixels of (R, G, B, 1) times itself."""
-        image = decode(self._split.paths[index], short_side=_SHORT_SIDE).image
+        image = decode(
+            self._split.paths[index], short_side=_SHORT_SIDE, intensity_range=self._intensity_range
+        ).image
         stride = max(1, min(image.size) // _SHORT_SIDE)
         rows = np.asarray(image.convert("RGBA"))[::stride, ::stride].reshape(-1, 4).astype(np.float64)
         rows[:, 3] = 1

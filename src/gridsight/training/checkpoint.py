@@ -12,7 +12,9 @@ from gridsight.artifacts.tensors import load_tensors, save_tensors
 from gridsight.artifacts.weights import save_model
 from gridsight.core.card import Card, decode_versioned
 from gridsight.core.errors import GridsightError
-from gridsight.inference.evaluation import Evaluation, calibrated
+from gridsight.inference.calibration import calibrated_card
+from gridsight.inference.evaluation import Evaluation
+from gridsight.metrics.label_errors import Doubt
 from gridsight.training.budget import Deadline
 from gridsight.training.distributed import ProcessGroup
 from gridsight.training.run_folder import CHECKPOINT_FILE, Record, RunRecord, finished_run, require_no_run
@@ -46,6 +48,8 @@ class TrainState(
     validation_images: int = 0
     seconds_left: float | None = None
     diverged: bool = False
+    label_doubts: list[Doubt] = []
+    """For the report. They are worked out before the first step, while the network has seen no label."""
 
     @property
     def just_validated(self) -> bool:
@@ -130,6 +134,6 @@ class Checkpointer:
     def _save_model_if_best(self, trainer: "Trainer") -> None:
         state, graph = trainer.state, trainer.graph
         if self._group.is_main and state.best and state.best_steps == state.steps:
-            card = calibrated(trainer.task.card, state.best)
+            card = calibrated_card(trainer.task.card, state.best)
             graph.card = replace(card, provenance=replace(card.provenance, steps=state.steps))
-            save_model(graph, self.folder / MODEL_FILE)
+            save_model(graph, self.folder / MODEL_FILE, temperature=state.best.temperature)

@@ -38,6 +38,13 @@ class Pretrained:
         return self.architecture.removeprefix(DETECTOR_PREFIX)
 
 
+def starting_card(weights: str | None) -> Card | None:
+    """The card of the weights that the user named, if they have one. It says what they have learned from."""
+    if weights is None or weights in ("none", DETR) or is_bare_checkpoint(Path(weights)):
+        return None
+    return locate(weights).card
+
+
 def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> Pretrained:
     """`model` is a catalog name with an optional `.tag`. `weights` is a model, a checkpoint or `none`."""
     architecture, tag = split_tag(model or DEFAULT_MODELS[task])

@@ -13,7 +13,8 @@ from PIL import Image
 
 from gridsight.core.arrays import Floats, Indices
 from gridsight.core.errors import GridsightError
-from gridsight.core.images import Decoded, decode
+from gridsight.core.images import Decoded
+from gridsight.core.resize import Resize
 from gridsight.data import Split
 from gridsight.training.distributed import ProcessGroup
 
@@ -81,8 +82,8 @@ def class_shares(labels: Indices, classes: int) -> Floats:
 class ImageCache:
     """Decoded images, shrunk to the `short_side` that training can use, and kept until memory is spent."""
 
-    def __init__(self, short_side: float) -> None:
-        self._short_side = round(short_side)
+    def __init__(self, resize: Resize, short_side: float) -> None:
+        self._resize, self._short_side = resize, round(short_side)
         self._kept: dict[Path, Decoded] = {}
         self._bytes_left = _CACHE_BYTES
         self._lock = threading.Lock()
@@ -90,7 +91,7 @@ class ImageCache:
     def __getitem__(self, path: Path) -> Decoded:
         if kept := self._kept.get(path):
             return kept
-        image, size = decode(path, short_side=self._short_side)
+        image, size = self._resize.decode(path, short_side=self._short_side)
         if (factor := self._short_side / min(image.size)) < 0.75:
             image = image.resize(
                 (round(image.width * factor), round(image.height * factor)), Image.Resampling.BILINEAR

@@ -27,7 +27,7 @@ from gridsight.training.budget import Deadline
 from gridsight.training.callbacks import Callback
 from gridsight.training.checkpoint import Checkpointer, CheckpointRecord, TrainState, earlier_run
 from gridsight.training.distributed import ProcessGroup
-from gridsight.training.pretrained import load_pretrained
+from gridsight.training.pretrained import load_pretrained, starting_card
 from gridsight.training.recipes.resolve import check_overrides, resolve_recipe, resumed_recipe
 from gridsight.training.recipes.schema import Context
 from gridsight.training.run_folder import CHECKPOINT_FILE, Run, RunRecord
@@ -120,7 +120,7 @@ def _take_folder(
     arguments: TrainArguments, stack: ExitStack
 ) -> tuple[Path, CheckpointRecord | RunRecord | None]:
     """The run's folder, locked until `stack` closes, and what there is to resume in it."""
-    folder = stack.enter_context(run_folder.taking(arguments.out, arguments.data, resume=arguments.resume))
+    folder = stack.enter_context(run_folder.taking(arguments.out, arguments.data[0], resume=arguments.resume))
     earlier = earlier_run(folder, resume=arguments.resume)
     if arguments.resume and earlier is None:
         log.info("%s holds no checkpoint yet, so the run starts from the beginning", folder)
@@ -137,10 +137,16 @@ def _load_data(
         arguments.data,
         arguments.images,
         seed=arguments.seed,
+        classes=arguments.classes,
+        background=arguments.background,
+        ancestor=None if earlier else starting_card(arguments.weights),
+        resumed=earlier.card if isinstance(earlier, CheckpointRecord) else None,
         seconds=budget.CHECKING_SHARE * deadline.allowed,
         # The share depends on timing, and every rank and every resumption must have the same images.
         settle=lambda share: earlier.sample_share if earlier else group.broadcast(lambda: share),
     )
+    if isinstance(earlier, RunRecord):
+        return data  # It is only compared, and need not be divided as the finished run's was.
     log.info("%s", data.summary)
     for warning in data.warnings:
         log.warning("%s", warning)

@@ -12,6 +12,7 @@ from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware, keeping_freed_memory
 from gridsight.core.errors import GridsightError, Interrupted, NotFinite, UnreadableImage
 from gridsight.core.threads import map_ahead
+from gridsight.inference.calibration import calibrate
 from gridsight.inference.evaluation import EvaluationOutputs
 from gridsight.training.budget import Budget
 from gridsight.training.callbacks import Callback, LossCurve, Step, deferring_signals
@@ -124,7 +125,7 @@ class Trainer:
         assert self.validator is not None
         state, metric = self.state, self.task.headline
         self.enter_eval_mode()
-        outputs = self.validator()
+        outputs = calibrate(self.validator())
         evaluation = outputs.evaluation
         state.history.append({"steps": state.steps, **evaluation.metrics})
         # A tie goes to the later weights, which have seen more.

@@ -46,8 +46,8 @@ def test_several_labels_from_a_table_to_predictions(classifier, tmp_path):
 
 @pytest.mark.parametrize("balance", [True, False])
 def test_a_rare_class_is_shown_more_and_loses_no_score_for_being_rare(balance, tmp_path):
-    for split, counts in (("train", (16, 1, 2)), ("val", (1, 1, 1))):
-        folders = sorted(write_colours(tmp_path / split, 16).iterdir())
+    for split, counts, seed in (("train", (16, 1, 2), 0), ("val", (1, 1, 1), 1)):
+        folders = sorted(write_colours(tmp_path / split, 16, seed).iterdir())
         for folder, count in zip(folders, counts, strict=True):
             for path in sorted(folder.iterdir())[count:]:
                 path.unlink()

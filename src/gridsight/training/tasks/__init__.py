@@ -2,9 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+from msgspec.structs import replace
+
 from gridsight.artifacts.graph import Graph
 from gridsight.core.card import Card, Category, Provenance, TaskName
 from gridsight.data import Split, TrainingData
+from gridsight.data.background import is_background
 from gridsight.networks import build_for
 from gridsight.training.augment import DatasetStatistics
 from gridsight.training.pretrained import Pretrained, transfer_weights
@@ -22,18 +26,21 @@ TASKS: dict[TaskName, type[classification.ClassificationTask | detection.Detecti
 
 def make_card(data: TrainingData, pretrained: Pretrained, recipe: Recipe, seed: int) -> Card:
     split, start = _learned_from(data, recipe), pretrained.card
-    common: dict[str, Any] = {
+    intensity_range, seen = data.intensity_range(), data.seen(with_val=recipe.learn_from_val)
+    statistics = DatasetStatistics(split, intensity_range)
+    fields: dict[str, Any] = {
         "architecture": pretrained.architecture,
         "classes": tuple(map(Category, data.dataset.classes)),
-        "normalisation": (
-            start.normalisation if start else DatasetStatistics(split).normalisation(recipe.normalisation)
-        ),
-        "provenance": Provenance(pretrained.name, data.dataset.name, seed, data.share),
+        "normalisation": start.normalisation if start else statistics.normalisation(recipe.normalisation),
+        "provenance": Provenance(pretrained.name, data.dataset.name, seed, data.share, seen=seen),
     }
     if isinstance(recipe, ClassifierRecipe):
-        return Card(**common, **classification.card_fields(data, pretrained, recipe))
-    assert isinstance(recipe, DetectorRecipe)
-    return Card(**common, **detection.card_fields(split, len(data.dataset.classes), pretrained, recipe))
+        fields |= classification.card_fields(data, pretrained, recipe)
+    else:
+        assert isinstance(recipe, DetectorRecipe)
+        labelled = split.subset(np.flatnonzero(~is_background(split)))
+        fields |= detection.card_fields(labelled, len(data.dataset.classes), pretrained, recipe)
+    return Card(resize=replace(fields.pop("resize"), intensity_range=intensity_range), **fields)
 
 
 def make_task(data: TrainingData, card: Card, recipe: Recipe, seed: int) -> Task:

@@ -42,10 +42,14 @@ class Task(ABC):
     steps_per_epoch: int
     headline: str
     """The validation metric by which the best model is chosen."""
+    embeddings: tuple[Indices, Floats] | None = None
+    """Positions in `split` and those images' (N, width) pretrained embeddings, if `prepare` made any."""
 
     def __init__(self, card: Card, split: Split, recipe: Recipe, seed: int) -> None:
         self.card, self.split, self.seed = card, split, seed
-        self.jitter = ColourJitter(recipe.augmentation, DatasetStatistics(split), seed)
+        self.jitter = ColourJitter(
+            recipe.augmentation, DatasetStatistics(split, card.resize.intensity_range), seed
+        )
 
     @abstractmethod
     def batch(self, step: int, micro_batch: MicroBatch) -> Batch:

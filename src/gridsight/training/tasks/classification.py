@@ -48,7 +48,7 @@ class ClassificationTask(Task):
         self.steps_per_epoch = math.ceil(len(split) / recipe.batch_size)
         self._recipe = recipe
         self._crop = SquareCropper(card, recipe.augmentation)
-        self._images = ImageCache(self._crop.useful_short_side)
+        self._images = ImageCache(card.resize, self._crop.useful_short_side)
         self._pool = balanced_pool(split) if recipe.balance else np.arange(len(split))
         self._shares = self._shares_in(split, self._pool)
 

@@ -71,7 +71,7 @@ class Cropper:
     def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
         self.pixels_per_step = recipe.batch_size * int(_SHAPES[0].prod())
         self._split, self._resize, self._augmentation = split, resize, recipe.augmentation
-        self._images = ImageCache(resize.short_side * max(self._augmentation.zoom))
+        self._images = ImageCache(resize, resize.short_side * max(self._augmentation.zoom))
         self._owners = split.owners()
         # Square roots: sparse images and rare classes are favoured, but not until they are memorised.
         weights = ~split.ignored / np.sqrt(np.diff(split.offsets)[self._owners])
@@ -161,7 +161,7 @@ class WholeScenes:
         self.pixels_per_step = recipe.batch_size * max(
             one.short_side * one.long_side for one in self._resizes
         )
-        self._images = ImageCache(max(one.short_side for one in self._resizes))
+        self._images = ImageCache(resize, max(one.short_side for one in self._resizes))
 
     def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
         chosen = sampling.draw(len(self._split), self._batch_size, seed, step, micro_batch)

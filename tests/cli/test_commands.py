@@ -17,6 +17,7 @@ def lines(result):
 
 def test_train_then_eval_then_export(colours, tmp_path):
     arguments = ["--model", "densenet_bc_10_4", "--epochs", 2, "--set", "augmentation.zoom=[1,1.2]"]
+    arguments += ["--set", "augmentation.crop=zoom"]
     (trained,) = lines(cli("train", colours, *arguments, "--json", cwd=tmp_path))
     assert trained["model"] == "runs/colours/model.safetensors"
     record = json.loads((tmp_path / "runs" / "colours" / "run.json").read_text())

@@ -19,7 +19,7 @@ from gridsight.core.text import printable
 @options.command(
     "train my-data --minutes 5", "train my-data --epochs 20 --set augmentation.flip=false", takes="DATA"
 )
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", nargs=-1, required=True, metavar="DATA...")
 @options.classes
 @options.background
 @click.option("--model", metavar="NAME", help="A catalog name or timm/NAME; by default, chosen for the data.")

@@ -72,10 +72,6 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         picture.save(scratch, quality=92, comment=_MARK, pnginfo=text, compress_level=1, icc_profile=None)
 
 
-def refuse_to_replace(path: Path) -> None:
-    PICTURE.check(path)
-
-
 def without_earlier_drawings(inputs: list[Origin], folder: Path) -> list[Origin]:
     """For inputs that enclose `folder`, as in `predict . --draw drawn` run twice."""
     inside = folder.absolute()

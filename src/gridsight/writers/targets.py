@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import TextIO, TypeAlias
 
 from gridsight.core.errors import GridsightError
-from gridsight.core.files import Output, replacing, require_writable
+from gridsight.core.files import Output, require_writable
 from gridsight.core.results import Classification, Detections, Result
 from gridsight.core.video import Frame, Video
 from gridsight.data import names
 from gridsight.data.inputs import has_frames
 from gridsight.data.listing import Listing
-from gridsight.data.readers.text import start_of
 
 Write: TypeAlias = Callable[[Result], None]
 Origin: TypeAlias = Path | Video
@@ -115,24 +114,3 @@ def boxes_only(target: Path, write: Callable[[Detections], None], *, frames: boo
             write(result)
 
     return checked
-
-
-def refuse_other_files(path: Path, signatures: tuple[str, ...], what: str, encoding: str = "utf-8") -> None:
-    """Only our own earlier output, known by how it starts, may be replaced."""
-    if path.exists():
-        start = start_of(path) if path.is_file() else b"?"
-        if start and not start.startswith(tuple(signature.encode(encoding) for signature in signatures)):
-            raise GridsightError(f"{path}: exists and is not {what}, so it is not replaced")
-
-
-@contextmanager
-def results_file(
-    path: Path, signatures: tuple[str, ...], what: str = "a file of predictions", encoding: str = "utf-8"
-) -> Iterator[TextIO]:
-    """A text file that may replace an earlier one of its kind and nothing else."""
-    refuse_other_files(path, signatures, what, encoding)
-    with (
-        replacing(path) as scratch,
-        scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
-    ):
-        yield file

@@ -6,6 +6,7 @@ Each must be read or refused with one line. A traceback or a hang is a fault, an
 import argparse
 import collections
 import logging
+import os
 import random
 import re
 import signal
@@ -14,6 +15,7 @@ import tempfile
 import time
 import traceback
 import warnings
+import zipfile
 from pathlib import Path
 
 import torch
@@ -22,7 +24,8 @@ from gridsight import GridsightError
 from gridsight.core.card import METADATA_KEY, Card
 from gridsight.data import training_data
 from gridsight.networks import build_for
-from tests.data.examples import WRITERS, save_images, write
+from tests.data.examples import WRITERS, save_image, save_images, write
+from tests.data.tools import TOOLS
 from tests.stored.test_stored import FORMATS, expected
 
 HANG_SECONDS = 10
@@ -47,6 +50,14 @@ TOKENS = [
     *(b"x" * 5000, b"~", b"\n", b";", b"\t", b"0.5", b"4096"),
 ]
 
+OTHER_FILES = {
+    "labels.csv": "image,label,patient\na.jpg,cat,1\nb.jpg,dog,2\nc.jpg,cat,\n",
+    "tags.csv": "image,tags\na.jpg,\"['cat', 'dog']\"\nb.jpg,dog cat\nc.jpg,\n",
+    "flags.csv": "path,site,cat,dog\na.jpg,north,1.0,-1.0\nb.jpg,south,0.0,1.0\nc.jpg,north,,1\n",
+    "train.txt": "images/a.jpg 0\nimages/b.jpg 1\nimages/c.jpg 0\n",
+    "choices.csv": 'annotation_id,annotator,choice,image\n1,1,cat,a\n2,1,"{""choices"": [""dog""]}",b',
+}
+
 
 def damaged(content, chance):
     for _ in range(chance.randint(1, 3)):
@@ -70,14 +81,18 @@ def read_card(path):
 
 def targets(folder):
     """Each file to damage, and what reads it."""
-    for form, write_labels in WRITERS.items():
+    for form, write_labels in (WRITERS | TOOLS).items():
         save_images((root := folder / form) / "images")
         write_labels(root)
         labels = (path for path in root.rglob("*.*") if path.suffix != ".jpg")
         yield from ((form, path, lambda _, root=root: training_data(root, seed=0)) for path in labels)
-    save_images(folder / "table")
-    table = write(folder / "table" / "labels.csv", "image,label\na.jpg,cat\nb.jpg,dog\nc.jpg,cat\n")
-    yield "table", table, lambda path: training_data(path, seed=0)
+    for name, text in OTHER_FILES.items():
+        save_images(folder / name / "images")
+        yield name, write(folder / name / name, text), lambda path: training_data(path.parent, seed=0)
+    with zipfile.ZipFile(folder / "set.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in ("cat/a.png", "dog/b.png"):
+            archive.write(save_image(folder / "packed" / name, (2, 2)), name)
+    yield "zip", folder / "set.zip", lambda path: training_data(path, seed=0)
     header = expected(FORMATS[-1])["fast"]["header"]
     yield "card", write(folder / "card.json", header[METADATA_KEY]), read_card
 
@@ -119,6 +134,7 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     logging.disable()
+    os.environ["GRIDSIGHT_CACHE"] = tempfile.mkdtemp()
     warnings.simplefilter("error", RuntimeWarning)
     counts, faults = fuzz(Path(tempfile.mkdtemp()), 60 * arguments.minutes, arguments.seed)
     print(f"{counts.total():,} cases {dict(counts)}; {len(faults)} faults")

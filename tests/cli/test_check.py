@@ -38,7 +38,7 @@ def test_text_has_counts_and_sizes(tmp_path, labels):
     assert result.exit_code == 0
     assert ["golden", "retriever", "2", "2"] in [line.split() for line in result.stdout.splitlines()]
     assert "min 14" in result.stdout
-    assert result.stdout.endswith("errors: 0, warnings: 0\n")
+    assert result.stdout.endswith(f"warnings: 0\nNext: gridsight train {labels} --images {tmp_path}/photos\n")
 
 
 def test_names_are_shown_not_obeyed(tmp_path):
@@ -54,3 +54,17 @@ def test_warnings_alone_exit_0(shared):
     result = run(shared / "bccd")
     assert result.exit_code == 0
     assert "BloodImage_00343.xml:50: the box (181, 329, 181, 329)" in result.stdout
+
+
+def test_like_problems_are_grouped_and_the_next_step_comes_last(tmp_path, labels):
+    save_images(tmp_path / "labels", [f"{number}.jpg" for number in range(9)] + ["a.jpg", "b.jpg"])
+    lines = run(labels.parent).stdout.splitlines()
+    assert lines[0] == "error: missing or unreadable images (1)"
+    assert (lines[2], lines[6]) == ("warning: images without labels (9)", "  and 6 more, which --json lists")
+    assert lines[-1].startswith("Next: restore the images")
+
+
+def test_several_datasets_and_chosen_classes(tmp_path):
+    save_images(tmp_path, ["x/cat/a.jpg", "x/dog/b.jpg", "y/dog/c.jpg", "y/newt/d.jpg"])
+    report = json.loads(run(tmp_path / "x", tmp_path / "y", "--classes", "dog,newt", "--json").stdout)
+    assert (report["classes"], report["splits"]["all"]["images"]) == (["dog", "newt"], 3)

@@ -149,3 +149,7 @@ def problems_of(data, *kinds):
     """What `check` finds, as (kind, file name, line)."""
     found = [(p.kind.name.lower(), p.file.name, p.line) for p in check(data).problems]
     return [problem for problem in found if not kinds or problem[0] in kinds]
+
+
+def classes_of(dataset, split="all"):
+    return {one.path.name: {dataset.classes[label] for label in one.labels} for one in dataset.splits[split]}

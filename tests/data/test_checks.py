@@ -25,6 +25,7 @@ def test_copies_within_and_across_splits_and_classes(tmp_path):
 
 def test_truncated_and_empty_images_are_errors(tmp_path):
     save_images(tmp_path / "cat")
+    save_images(tmp_path / "dog")
     write(tmp_path / "cat" / "a.jpg", (tmp_path / "cat" / "a.jpg").read_bytes()[:-300])
     write(tmp_path / "cat" / "b.jpg", "")
     assert problems_of(tmp_path) == [("unreadable", "a.jpg", 0), ("unreadable", "b.jpg", 0)]
@@ -34,7 +35,7 @@ def test_truncated_and_empty_images_are_errors(tmp_path):
 def test_classes_that_a_split_lacks(tmp_path):
     save_images(tmp_path, ["train/cat/a.jpg", "train/dog/b.jpg", "val/cat/c.jpg", "val/Dog/d.jpg"])
     assert [(problem.level, problem.message) for problem in check(tmp_path).problems] == [
-        ("error", "class 'Dog' is in 'val' but not in 'train'"),
+        ("error", "class 'Dog' is in 'val' but not in 'train': correct its name, or give it training images"),
         ("warning", "'Dog' and 'dog' are read as two classes"),
         ("warning", "class 'dog' is in 'train' but not in 'val'"),
     ]

@@ -1,7 +1,7 @@
 import pytest
 
 from gridsight.core.errors import GridsightError
-from gridsight.data.inputs import find_images
+from gridsight.data.inputs import find_inputs
 from tests.data.examples import write
 
 
@@ -33,7 +33,7 @@ def files(tmp_path, monkeypatch):
     ],
 )
 def test_inputs_expand_in_order(inputs, expected):
-    assert [path.as_posix() for path in find_images(inputs)] == expected
+    assert [path.as_posix() for path in find_inputs(inputs)] == expected
 
 
 @pytest.mark.parametrize(
@@ -46,4 +46,4 @@ def test_inputs_expand_in_order(inputs, expected):
 )
 def test_nothing_to_do_is_an_error(given, message):
     with pytest.raises(GridsightError, match=message):
-        find_images([given])
+        find_inputs([given])

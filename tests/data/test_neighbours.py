@@ -4,7 +4,7 @@ import pytest
 
 from gridsight.core.text import spreadsheet_text
 from gridsight.data import read_dataset, training_data
-from gridsight.data.inputs import find_images
+from gridsight.data.inputs import find_inputs
 from tests.data.examples import labels_of, save_image, write
 
 
@@ -37,7 +37,10 @@ def test_a_stray_image_does_not_undo_the_splits(tmp_path):
     images = ["train/a.jpg", "train/b.jpg", "val/c.jpg", "test/d.jpg", "late/e.jpg"]
     for image in images:
         save_image(tmp_path / image)
-    write(tmp_path / "labels.csv", "image,label\n" + "".join(f"{image},cat\n" for image in images))
+    write(
+        tmp_path / "labels.csv",
+        "image,label\n" + "".join(f"{image},{'dog' if 'b' in image else 'cat'}\n" for image in images),
+    )
     assert names_by_split(training_data(tmp_path, seed=0).dataset) == {"train": ["a", "b", "e"], "val": ["c"]}
 
 
@@ -60,4 +63,4 @@ def test_text_that_was_guarded_for_a_spreadsheet_reads_back_as_it_was(tmp_path):
 def test_a_name_that_starts_with_a_tilde(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_image(tmp_path / "~scan.jpg")
-    assert [path.name for path in find_images(["~scan.jpg"])] == ["~scan.jpg"]
+    assert [path.name for path in find_inputs(["~scan.jpg"])] == ["~scan.jpg"]

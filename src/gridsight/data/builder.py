@@ -5,8 +5,10 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from gridsight.core.card import TaskName
@@ -14,7 +16,7 @@ from gridsight.core.errors import GridsightError
 from gridsight.data import names
 from gridsight.data.dataset import Dataset, Split, offsets_of
 from gridsight.data.finder import ImageFinder
-from gridsight.data.paths import File, PathColumnBuilder
+from gridsight.data.paths import File, PathColumn, PathColumnBuilder
 from gridsight.data.problems import BadLabel, Kind, Problem, quoted
 from gridsight.data.survey import Survey
 
@@ -93,8 +95,14 @@ class DatasetBuilder:
 
     def label(self, name: str) -> int:
         """The number that stands for a class until `build` puts the classes in order."""
+        if (known := self._labels.get(name)) is not None:
+            return known
         if not (name := names.tidy(name)):
             raise ValueError("the class has no name")
+        if name.encode(errors="replace").decode() != name:
+            raise ValueError(
+                f"the class {quoted(name)} is not valid UTF-8, which a model file needs: rename it"
+            )
         return self._labels.setdefault(name, len(self._labels))
 
     def declare(self, classes: Sequence[str], file: Path) -> list[int]:
@@ -107,7 +115,10 @@ class DatasetBuilder:
                 self.report(Kind.CLASS_NAME, file, f"{quoted(name)} is listed twice, and read as one class")
             seen.add(name)
             self._declared[name] = None
-        return [self.label(name) for name in classes]
+        try:
+            return [self.label(name) for name in classes]
+        except ValueError as error:
+            raise BadLabel(file, str(error)) from error
 
     def report(self, kind: Kind, file: Path, message: str, line: int = 0, split: str | None = None) -> None:
         self._problems.append(Problem(kind, file, message, line, split))
@@ -119,7 +130,7 @@ class DatasetBuilder:
             yield
         except BadLabel as error:
             self._problems.append(error.problem._replace(split=split))
-        except ValueError as error:
+        except (ValueError, msgspec.DecodeError) as error:
             self.report(Kind.MALFORMED, file.path, str(error), line, split)
 
     def report_unlabelled(self) -> None:
@@ -142,6 +153,10 @@ class DatasetBuilder:
                 f"{self.survey.source}: none of the images was found, such as "
                 f"{next(iter(splits.values())).paths[0]}; say where they are with --images"
             )
+        if task == "detection":
+            splits = {name: self._one_entry_per_image(name, split) for name, split in splits.items()}
+        if "all" in splits and format != "folders":
+            self._report_doubtful_splits(splits["all"])
         if "all" in splits:
             splits = self._without_all(splits) if len(splits) > 1 else self._by_folder(splits["all"])
 
@@ -157,10 +172,39 @@ class DatasetBuilder:
         )
         return Dataset(self.survey.source, task, format, classes, splits, problems)
 
+    def _one_entry_per_image(self, name: str, split: Split) -> Split:
+        """An image may have a label file for each class. Files that share a class are rival versions."""
+        if (split.origins.spans == split.origins.spans[0]).all():
+            return split
+        firsts, targets = split.paths.firsts(), np.arange(len(split))
+        classes: dict[int, set[int]] = {}
+        for index in np.flatnonzero(firsts != targets).tolist():
+            one, other = split.origins[first := int(firsts[index])], split.origins[index]
+            if one == other:
+                continue
+            seen, labels = classes.setdefault(first, set(split[first].labels)), set(split[index].labels)
+            if one.parent == other.parent or seen & labels:
+                message = f"labels {split.paths[index]}, as {one} does: keep one of them, or name its folder"
+                self.report(Kind.MALFORMED, other, message, split=name)
+            else:
+                seen |= labels
+                targets[index] = first
+        return split.merged(targets) if classes else split
+
+    def _report_doubtful_splits(self, split: Split) -> None:
+        """`final_test_photos` is no split by its name, but its images may be meant as one."""
+        steps = {step for folder in split.paths.folders for step in self.finder.steps_to(folder)}
+        for folder in sorted(steps):
+            word, is_class = names.split_mentioned(folder.name), names.tidy(folder.name) in self._labels
+            if word in ("val", "test") and not is_class and self.finder.split_of(folder) == "all":
+                self.report(Kind.DOUBTFUL, folder, f"is not taken for a split: if it is one, call it {word}")
+
     def _without_all(self, splits: dict[str, Split]) -> dict[str, Split]:
-        """Images in no split are for training, unless other images are."""
+        """Images in no other split are for training, unless other images are."""
         rest = splits.pop("all")
-        if "train" not in splits:
+        placed = reduce(PathColumn.joined, (split.paths for split in splits.values()))
+        rest = rest.subset(np.flatnonzero(placed.joined(rest.paths).firsts()[len(placed) :] >= len(placed)))
+        if "train" not in splits and len(rest):
             return {"train": rest, **splits}
         for image, origin in zip(rest.paths, rest.origins, strict=True):
             self.report(Kind.LEFT_OUT, origin, f"{image.name} is in none of the splits, and is left out")
@@ -168,15 +212,12 @@ class DatasetBuilder:
 
     def _by_folder(self, everything: Split) -> dict[str, Split]:
         """Labels that name no splits take them from the images, if those lie in folders of splits."""
-
-        def split_of(folder: Path) -> str | None:
-            return next(filter(None, map(names.split_called, self.finder.parts_of(folder))), None)
-
+        split_of = self.finder.split_of
         found = set(map(split_of, self.finder.claimed_folders()))
-        if len(found - {None}) < 2:
+        if len(found - {"all"}) < 2:
             return {"all": everything}
         # A stray image is for training. A missing one too needs some split to be reported from.
-        homes = np.array([split_of(folder) or "train" for folder in everything.paths.folders])
+        homes = np.array([split_of(folder).replace("all", "train") for folder in everything.paths.folders])
         members = {name: (homes == name)[everything.paths.folder_positions()] for name in names.SPLITS}
         return {
             name: everything.subset(np.flatnonzero(chosen))

@@ -55,13 +55,22 @@ class CheckReport:
     splits: dict[str, SplitReport]
     problems: tuple[Problem, ...]
     """Grouped by kind, errors first."""
+    other_sources: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         splits = {name: SplitReport.of(split, dataset.classes) for name, split in dataset.splits.items()}
         rank = {kind: position for position, kind in enumerate(Kind)}
         problems = tuple(sorted(dataset.problems, key=lambda problem: rank[problem.kind]))
-        return cls(dataset.source, dataset.task, dataset.format, dataset.classes, splits, problems)
+        return cls(
+            dataset.source,
+            dataset.task,
+            dataset.format,
+            dataset.classes,
+            splits,
+            problems,
+            dataset.other_sources,
+        )
 
     @property
     def ok(self) -> bool:

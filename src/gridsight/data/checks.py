@@ -10,17 +10,23 @@ from gridsight.core.progress import progress_bar
 from gridsight.data.boxes import about_box
 from gridsight.data.dataset import Dataset, Split
 from gridsight.data.inspection import Inspection, inspect
-from gridsight.data.problems import Kind, Problem, quoted
+from gridsight.data.problems import HOW_TO_LABEL, Kind, Problem, quoted
 
 _SMALL_FRACTION = 1 / 64
 """Of the image's short side: 16 pixels at an input of 1024, the largest that training picks by itself."""
+_LARGEST_SIZE = 2048
 
 
 def audit(dataset: Dataset) -> tuple[Dataset, dict[str, Inspection]]:
     """Decode every image of an indexed dataset, fit its boxes, and add every problem found."""
     with progress_bar("Checking") as progress:
         dataset, inspections = inspect(dataset, decoding=True, progress=progress)
-    found = [*_class_problems(dataset, inspections), *_similar_names(dataset), *_copies(dataset, inspections)]
+    found = [
+        *_class_problems(dataset, inspections),
+        *_similar_names(dataset),
+        *_nothing_to_learn(dataset),
+        *_copies(dataset, inspections),
+    ]
     if dataset.task == "detection":
         for name, split in dataset.splits.items():
             about_boxes = (*_repeated_boxes(split), *_hard_cases(dataset, name, split))
@@ -42,9 +48,31 @@ def _class_problems(dataset: Dataset, inspections: dict[str, Inspection]) -> Ite
             # A rare kind of object may well miss a split, but a folder found only in `val` is a slip.
             is_slip = name == "train" and dataset.task == "classification"
             message = f"class {quoted(class_name)} is in '{having[0]}' but not in '{name}'"
+            message += ": correct its name, or give it training images" * is_slip
             yield Problem(
                 Kind.UNLEARNABLE if is_slip else Kind.ABSENT_CLASS, dataset.source, message, split=name
             )
+
+
+def _nothing_to_learn(dataset: Dataset) -> Iterator[Problem]:
+    name = next((name for name in ("train", "all") if name in dataset.splits), None)
+    if name is None or any(problem.kind is Kind.MALFORMED for problem in dataset.problems):
+        return
+    split, message = dataset.splits[name], ""
+    if dataset.task == "classification" and len(dataset.classes) == 1:
+        message = (
+            f"has one class, {quoted(dataset.classes[0])}, and a classifier needs at least two. "
+            f"{HOW_TO_LABEL}"
+        )
+    elif dataset.task == "detection" and not len(split.labels):
+        message = f"'{name}' has no boxes to learn from: export the labels with boxes or polygons"
+    elif dataset.task == "detection" and split.ignored.all():
+        message = (
+            f"'{name}' has no boxes to learn from, because all {len(split.labels):,} are marked `iscrowd` or "
+            "`difficult`, and so ignored: set that flag to 0 for single objects (CVAT sets it on every mask)"
+        )
+    if message:
+        yield Problem(Kind.UNLEARNABLE, dataset.source, message, split=name)
 
 
 def _similar_names(dataset: Dataset) -> Iterator[Problem]:
@@ -90,12 +118,16 @@ def _repeated_boxes(split: Split) -> Iterator[Problem]:
 
 
 def _hard_cases(dataset: Dataset, name: str, split: Split) -> Iterator[Problem]:
-    if not len(split.boxes):
-        return
+    if not len(split.boxes) or any(problem.kind is Kind.MALFORMED for problem in dataset.problems):
+        return  # Sizes that were misread are no ground for advice.
     fraction = float(np.median(split.box_sides() / split.sizes[split.owners()].min(axis=1)))
     if fraction < _SMALL_FRACTION:
+        size = 32 * np.ceil(0.5 / fraction)
+        advice = (
+            f"train with --size {size:.0f} or more" if size <= _LARGEST_SIZE else "check the labels' units"
+        )
         message = (
             f"the typical box in '{name}' spans 1/{1 / fraction:.0f} of its image's short side: "
-            f"train with --size {32 * np.ceil(0.5 / fraction):.0f} or more, or cut the images into tiles"
+            f"{advice}, or cut the images into tiles"
         )
         yield Problem(Kind.HARD_TO_DETECT, dataset.source, message)

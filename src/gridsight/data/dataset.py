@@ -143,6 +143,14 @@ class Split:
         counts = np.bincount(self.owners()[rows], minlength=len(self))
         return self.with_rows(np.flatnonzero(rows), offsets_of(counts))
 
+    def merged(self, targets: Indices) -> Self:
+        """With each image's rows given to the image at `targets`, and only those images left."""
+        owners = targets[self.owners()]
+        offsets = offsets_of(np.bincount(owners, minlength=len(self)))
+        # A moved row's line is not one of its new image's label file.
+        split = replace(self, lines=np.where(owners == self.owners(), self.lines, np.int32(0)))
+        return split.with_rows(np.argsort(owners, kind="stable"), offsets).subset(np.unique(targets))
+
     def with_rows(self, rows: Indices, offsets: Indices) -> Self:
         """The same images with these rows, shared out by `offsets`."""
         return replace(

@@ -1,34 +1,26 @@
-"""From what the user named to a `Dataset`: recognising the format, and choosing where there are several."""
+"""From what the user named to a `Dataset`."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
+from typing import TypeAlias
 
 from gridsight.core.errors import GridsightError
+from gridsight.data import names
+from gridsight.data.alternatives import read_claimed
 from gridsight.data.builder import DatasetBuilder
-from gridsight.data.dataset import Dataset, Sample, Split
+from gridsight.data.dataset import Dataset
 from gridsight.data.inspection import inspect
-from gridsight.data.joining import join, only
-from gridsight.data.problems import Kind, Problem, refuse
-from gridsight.data.readers import coco, cvat, folders, table, voc, yolo
+from gridsight.data.joining import join, join_splits, only
+from gridsight.data.leftovers import leftovers
+from gridsight.data.problems import HOW_TO_LABEL, Kind, Problem, refuse
+from gridsight.data.readers import file_names, folders
+from gridsight.data.recognition import FORMATS, claim_files
 from gridsight.data.survey import Survey
 
 Location: TypeAlias = str | os.PathLike[str]
 Locations: TypeAlias = Location | Sequence[Location]
-
-_READERS = (voc, coco, cvat, yolo, table)
-"""In order of preference: the earlier ones can say more, such as which boxes are difficult."""
-
-
-class _Labels(NamedTuple):
-    """One set of label files that could stand for the dataset."""
-
-    read: Callable[[list[Path], DatasetBuilder], Dataset]
-    files: list[Path]
 
 
 def read_dataset(
@@ -59,7 +51,12 @@ def index_dataset(
 ) -> Dataset:
     """The labels as the files have them, faults included. Boxes and sizes are not right until `inspect`."""
     surveys = (Survey(one, images, with_test=with_test) for one in locations(path))
-    dataset = join([_read(survey) for survey in {survey.source: survey for survey in surveys}.values()])
+    # `train.csv` and `val.csv` are parts of one dataset, because their paths differ only in the split.
+    parts: dict[tuple[str, ...], dict[Path, Survey]] = {}
+    for survey in surveys:
+        parts.setdefault(names.without_split_words(survey.source), {})[survey.source] = survey
+    datasets = [dataset for alike in parts.values() for dataset in _read_parts(list(alike.values()))]
+    dataset = join(datasets)
     return only(dataset, [classes] if isinstance(classes, str) else classes) if classes else dataset
 
 
@@ -70,93 +67,84 @@ def locations(data: Locations) -> list[Location]:
     return found
 
 
-def _read(survey: Survey) -> Dataset:
-    options = [_Labels(reader.read, files) for reader in _READERS for files in reader.find(survey)]
-    dataset = _chosen(options, survey) if options else _from_folders(survey)
-    if not dataset.splits:
-        refuse(dataset.problems, Kind.MALFORMED)
-        outside_test = " outside the test split, which training never reads" if survey.skipped_test else ""
-        clue = f" ({dataset.problems[0]})" if dataset.problems else ""
-        raise GridsightError(f"{survey.source}: labels no images{outside_test}{clue}")
-    return dataset
-
-
-def _from_folders(survey: Survey) -> Dataset:
-    if survey.stands_alone:
-        refuse(survey.passed_over, Kind.PASSED_OVER)
-    yolo.refuse_unnamed(survey)
-    if survey.stands_alone:
-        raise GridsightError(f"{survey.source}: is not a label file (COCO, VOC, CVAT, YOLO, CSV or TSV)")
-    skipped_labels = survey.skipped_test
-    dataset = folders.read(DatasetBuilder(survey))
-    if skipped_labels and "all" in dataset.splits:  # the folders are not classes: labels exist, for `test`
-        return replace(dataset, splits={})
-    if not dataset.splits and not survey.skipped_test:
-        refuse(survey.passed_over, Kind.PASSED_OVER)
-        lacking = "label files or folder per class" if survey.listing.has_images(survey.root) else "images"
-        raise GridsightError(f"{survey.source}: holds no {lacking}")
-    return replace(dataset, problems=(*survey.passed_over, *dataset.problems))
-
-
-def _chosen(options: list[_Labels], survey: Survey) -> Dataset:
-    """The first option, provided that the choice makes no difference."""
-    first, *others = options
-    dataset = first.read(first.files, DatasetBuilder(survey))
-    unread_test = [
-        note for note in survey.passed_over if note.split == "test" and "test" not in dataset.splits
+def _read_parts(surveys: list[Survey]) -> list[Dataset]:
+    splits = [
+        names.split_mentioned(one.source.stem) or names.split_mentioned(one.source.parent.name)
+        for one in surveys
     ]
-    dataset = replace(dataset, problems=(*unread_test, *dataset.problems))
-    if not others:
-        return dataset
-    fitted, _ = inspect(dataset, decoding=False)
-    notes = []
-    for other in others:
-        try:
-            alternative, _ = inspect(other.read(other.files, DatasetBuilder(survey)), decoding=False)
-            difference = _difference(fitted, alternative)
-        except GridsightError as error:
-            difference = str(error)
-        if difference:
-            raise GridsightError(
-                f"{survey.source}: {first.files[0]} and {other.files[0]} hold different labels "
-                f"({difference}): name the one to use"
+    if len(surveys) == 1 or None in splits or len(set(splits)) < len(splits):
+        return list(map(_read, surveys))
+    datasets = []
+    for survey, split in zip(surveys, splits, strict=True):
+        if split and survey.wants(split):
+            dataset = _read(survey)
+            datasets.append(
+                replace(
+                    dataset,
+                    splits={
+                        split if name == "all" else name: images for name, images in dataset.splits.items()
+                    },
+                )
             )
-        message = f"has the same labels as {first.files[0]}, which is read instead"
-        notes.append(Problem(Kind.PASSED_OVER, other.files[0], message))
-    return replace(dataset, problems=(*notes, *dataset.problems))
+    return [join_splits(datasets)]
 
 
-def _difference(one: Dataset, other: Dataset) -> str:
-    """The first thing found in which two readings differ; empty if there is none."""
-    if one.task != other.task:
-        return "only one has boxes"
-    if one.splits.keys() != other.splits.keys() and max(len(one.splits), len(other.splits)) > 1:
-        return "the splits differ"
-    if len(one.splits) != len(other.splits):
-        return "only one has images"
-    for ours, theirs in zip(one.splits.values(), other.splits.values(), strict=True):
-        our_order, their_order = _by_path(ours), _by_path(theirs)
-        if unshared := our_order.keys() ^ their_order.keys():
-            return f"only one has {min(unshared).name}"
-        for path, index in our_order.items():
-            if not _same_labels(ours[index], one.classes, theirs[their_order[path]], other.classes):
-                return f"first for {path.name}"
-    return ""
+def _read(survey: Survey) -> Dataset:
+    """The files that readers claim are the labels. Names and folders count only where nothing else could."""
+    claims = claim_files(survey)
+    dataset = read_claimed(claims, survey)
+    unread = list(leftovers(claims, survey))
+    if dataset is None:
+        return _from_layout(survey, unread)
+    if survey.may_repeat_test(claims.files.values()):
+        dataset = _read(survey.with_test())
+        splits = {name: split for name, split in dataset.splits.items() if name != "test"}
+        problems = tuple(problem for problem in dataset.problems if problem.split != "test")
+        return replace(dataset, splits=splits, problems=problems)
+    if dataset.task == "classification" and "all" not in dataset.splits and not survey.stands_alone:
+        # One split may have a label file, as a flat `val` does, while the others have a folder per class.
+        others = folders.read_splits(DatasetBuilder(survey), but=dataset.splits.keys())
+        if "train" in others.splits or not set(others.classes).isdisjoint(dataset.classes):
+            dataset = join_splits([others, dataset])
+    # `test.csv` often has no labels, but to train without an unreadable `val.csv` would hide a fault.
+    lost = {"train", "val"} - dataset.splits.keys()
+    suffixes = {
+        file.suffix for format, files in claims.files.items() if not format.per_image for file in files
+    }
+    unread = [
+        problem._replace(kind=Kind.MALFORMED)
+        if problem.split in lost and problem.file.suffix.lower() in suffixes
+        else problem
+        for problem in unread
+    ]
+    return replace(dataset, problems=(*unread, *dataset.problems))
 
 
-def _by_path(split: Split) -> dict[Path, int]:
-    return {path: index for index, path in enumerate(split.paths)}
-
-
-def _same_labels(
-    one: Sample, our_classes: tuple[str, ...], other: Sample, their_classes: tuple[str, ...]
-) -> bool:
-    """Whether each label has a twin in the other sample, boxes to within a pixel."""
-    if len(one.labels) != len(other.labels):
-        return False
-    ours = np.array([our_classes[label] for label in one.labels], str)
-    theirs = np.array([their_classes[label] for label in other.labels], str)
-    twins = (ours[:, None] == theirs) & (one.ignored[:, None] == other.ignored)
-    if len(one.boxes):
-        twins &= (np.abs(one.boxes[:, None] - other.boxes) <= 1.01).all(axis=2)
-    return bool(twins.any(axis=0).all() and twins.any(axis=1).all())
+def _from_layout(survey: Survey, unread: list[Problem]) -> Dataset:
+    if unread:
+        others = f" ({len(unread) - 1:,} more files may hold labels too)" if len(unread) > 1 else ""
+        otherwise = "" if survey.stands_alone else ". If it holds no labels, move it out of the dataset"
+        raise GridsightError(f"{unread[0]}{others}{otherwise}")
+    if survey.stands_alone:
+        titles = ", ".join(format.title for format in FORMATS)
+        raise GridsightError(
+            f"{survey.source}: is not a label file ({titles}): name one, or the dataset's folder"
+        )
+    may_have_test_labels = survey.skipped_test
+    dataset = folders.read(DatasetBuilder(survey))
+    if len(dataset.classes) < 2 and (named := file_names.read(DatasetBuilder(survey))).splits:
+        dataset = named
+    # If all that was left unopened is labels, then the folders are not classes.
+    is_doubtful = (may_have_test_labels and "all" in dataset.splits) or (
+        survey.skipped_test and not dataset.splits
+    )
+    if is_doubtful and _read(survey.with_test()).splits.keys() != dataset.splits.keys():
+        raise survey.only_test_error()
+    if dataset.splits:
+        return dataset
+    refuse(dataset.problems, Kind.MALFORMED, listed_by_check=False)
+    if not survey.listing.has_images(survey.root):
+        raise GridsightError(
+            f"{survey.source}: holds no images: name the folder that has them, or a .zip itself"
+        )
+    raise GridsightError(f"{survey.source}: holds no label files or folder per class. {HOW_TO_LABEL}")

@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
-from pathlib import Path
 
 import numpy as np
 
 from gridsight.core.arrays import Flags
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.data import names
-from gridsight.data.dataset import Dataset, Split, offsets_of
-from gridsight.data.problems import quoted
+from gridsight.data.dataset import Dataset, Split
+from gridsight.data.problems import Kind, quoted
 
 
-def join(datasets: Sequence[Dataset]) -> Dataset:
-    """Each image remembers its dataset, and which classes that one labels."""
+def join(datasets: Sequence[Dataset], *, as_one: bool = False) -> Dataset:
+    """Each image remembers its dataset and which classes that one labels, unless they count `as_one`."""
     first, *others = datasets
     if not others:
         return first
@@ -25,14 +24,14 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
             "name datasets of one task"
         )
     classes = tuple(dict.fromkeys(name for dataset in datasets for name in dataset.classes))
-    exclusive = all(map(_has_exclusive_classes, datasets))
+    exclusive = as_one or all(map(_has_exclusive_classes, datasets))
     has_splits = any(dataset.splits.keys() != {"all"} for dataset in datasets)
     parts: dict[str, list[Split]] = {name: [] for name in names.SPLITS}
     for position, dataset in enumerate(datasets):
         labelled = np.ones(len(classes), bool) if exclusive else _labelled_by(dataset, classes)
         for name, split in dataset.splits.items():
             split = _renumbered(split, dataset.classes, classes, labelled)
-            split = replace(split, sources=np.full(len(split), position, np.uint16))
+            split = replace(split, sources=np.full(len(split), 0 if as_one else position, np.uint16))
             parts["train" if name == "all" and has_splits else name].append(split)
     return replace(
         first,
@@ -40,8 +39,19 @@ def join(datasets: Sequence[Dataset]) -> Dataset:
         classes=classes,
         splits={name: _merged(reduce(Split.joined, splits)) for name, splits in parts.items() if splits},
         problems=tuple(problem for dataset in datasets for problem in dataset.problems),
-        other_sources=tuple(other.source for other in others),
+        other_sources=() if as_one else tuple(other.source for other in others),
     )
+
+
+def join_splits(parts: Sequence[Dataset]) -> Dataset:
+    """For the splits of one dataset that were read apart, each taking the others' images for unlabelled."""
+    splits = {name for part in parts for name in part.splits}
+    tidied = []
+    for part in parts:
+        elsewhere = splits - part.splits.keys()
+        kept = (one for one in part.problems if one.kind is not Kind.UNLABELLED or one.split not in elsewhere)
+        tidied.append(replace(part, problems=tuple(kept)))
+    return join(tidied, as_one=True)
 
 
 def only(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
@@ -57,7 +67,7 @@ def only(dataset: Dataset, wanted: Sequence[str]) -> Dataset:
         split = _renumbered(split, dataset.classes, classes, np.ones(len(classes), bool))
         useful = np.diff(split.offsets) > 0
         if not exclusive:
-            useful |= True if split.label_sets is None else split.label_sets.any(axis=1)[split.label_set_ids]
+            useful |= split.labelled(len(classes)).any(axis=1)
         if useful.any():
             splits[name] = split.subset(np.flatnonzero(useful))
     if not splits:
@@ -99,15 +109,9 @@ def _merged(split: Split) -> Split:
     if split.label_sets is None or len(set(split.paths.folders)) == len(split.paths.folders):
         return split
     labelled = split.label_sets[split.label_set_ids]
-    firsts: dict[Path, int] = {}
-    targets = np.arange(len(split))
-    for index, path in enumerate(split.paths):
-        first = firsts.setdefault(path, index)
-        if first != index and not (labelled[first] & labelled[index]).any():
+    firsts, targets = split.paths.firsts(), np.arange(len(split))
+    for index in np.flatnonzero(firsts != targets).tolist():
+        if not (labelled[first := firsts[index]] & labelled[index]).any():
             labelled[first] |= labelled[index]
             targets[index] = first
-    owners = targets[split.owners()]
-    offsets = offsets_of(np.bincount(owners, minlength=len(split)))
-    split = split.with_rows(np.argsort(owners, kind="stable"), offsets)
-    kept = np.unique(targets)
-    return split.subset(kept).checked_for(labelled[kept])
+    return split.merged(targets).checked_for(labelled[np.unique(targets)])

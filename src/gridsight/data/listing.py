@@ -10,6 +10,9 @@ from gridsight.core.images import IMAGE_SUFFIXES
 from gridsight.data.limits import MAX_NESTING
 from gridsight.data.names import tidy
 
+DRAWING_MARK = "drawn by gridsight"
+
+_RUN_FILES = {"run.json", "checkpoint.safetensors", "model.safetensors"}
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "system volume information"}
 
 
@@ -20,6 +23,15 @@ def is_litter(name: str) -> bool:
 
 def is_image(name: str) -> bool:
     return name[name.rfind(".") :].lower() in IMAGE_SUFFIXES
+
+
+def is_drawing(path: Path) -> bool:
+    """Whether gridsight drew the picture, by the comment in its header."""
+    try:
+        with path.open("rb") as file:
+            return DRAWING_MARK.encode() in file.read(4096)
+    except OSError:
+        return False
 
 
 def image_stem(name: str) -> str:
@@ -62,7 +74,15 @@ class Listing:
             pending += [(folder / name, (*above, real)) for name in reversed(self[folder].folders)]
 
     def has_images(self, root: Path) -> bool:
-        return any(contents.images for _, contents in self.walk(root))
+        return any(contents.images for _, contents in self.walk(root, self.is_run))
+
+    def is_run(self, folder: Path) -> bool:
+        """Whether gridsight wrote the folder. Runs go in `runs/`, even if that lies in a dataset."""
+        if folder.name == "runs" and not self[folder].images:
+            return all(
+                self.is_run(folder / name) or not any(self[folder / name]) for name in self[folder].folders
+            )
+        return len(_RUN_FILES.intersection(self[folder].others)) > (folder.parent.name != "runs")
 
 
 def _scan(folder: Path) -> Contents:

@@ -30,6 +30,15 @@ class File(NamedTuple):
     def path(self) -> Path:
         return self.folder / self.name
 
+    @property
+    def stem(self) -> str:
+        return self.name.rpartition(".")[0]
+
+    @property
+    def suffix(self) -> str:
+        """In lower case."""
+        return self.name[self.name.rfind(".") :].lower()
+
 
 @dataclass(frozen=True, eq=False)
 class PathColumn:
@@ -51,6 +60,16 @@ class PathColumn:
     def folder_positions(self) -> NDArray[np.uint32]:
         """(N,) each path's position in `folders`."""
         return self.spans[:, 0]
+
+    def firsts(self) -> Indices:
+        """(N,) where each path first occurs. Paths are compared by hash, which needs no object for each."""
+        folders, names = list(map(str, self.folders)), self.names
+        rows = (row for at in range(0, len(self), 4096) for row in self.spans[at : at + 4096].tolist())
+        hashes = np.fromiter(
+            (hash((folders[at], names[start:end])) for at, start, end in rows), np.int64, len(self)
+        )
+        _, firsts, inverse = np.unique(hashes, return_index=True, return_inverse=True)
+        return firsts[inverse]
 
     def subset(self, indices: Indices) -> Self:
         return replace(self, spans=self.spans[indices])

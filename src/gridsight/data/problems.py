@@ -8,13 +8,19 @@ from typing import Any, Literal, NamedTuple
 from gridsight.core.errors import GridsightError
 from gridsight.core.text import printable
 
+HOW_TO_LABEL = (
+    "To classify, put each class's images in a folder of its name. To detect, draw boxes in a labelling tool "
+    "such as CVAT, Label Studio or LabelMe, and export them into this folder"
+)
+
 
 class Kind(Enum):
     """Each value is a heading for a count of such problems. The errors come first."""
 
     MALFORMED = "labels that cannot be read"
     UNREADABLE = "missing or unreadable images"
-    UNLEARNABLE = "classes that training never sees"
+    UNLEARNABLE = "labels that cannot be learned"
+    DOUBTFUL = "readings to confirm"
     UNLABELLED = "images without labels"
     LEFT_OUT = "labels left out"
     PASSED_OVER = "files not read"
@@ -51,11 +57,15 @@ class Problem(NamedTuple):
     def __str__(self) -> str:
         return printable(f"{self.file}{f':{self.line}' if self.line else ''}: {self.message}")
 
+    @property
+    def located_message(self) -> str:
+        return f"line {self.line}: {self.message}" if self.line else self.message
+
     def to_json(self) -> dict[str, Any]:
         return {
             "level": self.level,
             "file": str(self.file),
-            "message": f"line {self.line}: {self.message}" if self.line else self.message,
+            "message": self.located_message,
             "line": self.line or None,
             "kind": self.kind.name.lower(),
             "split": self.split,
@@ -91,8 +101,9 @@ def summarise(problems: Iterable[Problem]) -> list[str]:
     ]
 
 
-def refuse(problems: Iterable[Problem], kind: Kind) -> None:
+def refuse(problems: Iterable[Problem], kind: Kind, *, listed_by_check: bool = True) -> None:
     """Raise if any problem is of a kind that the caller cannot work around."""
     if found := [problem for problem in problems if problem.kind is kind]:
-        more = f" (and {len(found) - 1:,} more: `gridsight check` lists them)" if len(found) > 1 else ""
+        hint = ": `gridsight check` lists them" if listed_by_check else " such faults"
+        more = f" (and {len(found) - 1:,} more{hint})" if len(found) > 1 else ""
         raise GridsightError(f"{found[0]}{more}")

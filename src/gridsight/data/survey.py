@@ -1,7 +1,9 @@
 """A first look at what the user named: which files might be labels, and which split each is for."""
 
 import os
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
@@ -9,9 +11,13 @@ from gridsight.core.files import expanded
 from gridsight.data import names
 from gridsight.data.archives import is_archive, unpacked
 from gridsight.data.finder import ImageFinder
-from gridsight.data.listing import Listing
+from gridsight.data.listing import Listing, image_stem
 from gridsight.data.paths import File
-from gridsight.data.problems import BadLabel, Kind, Problem
+
+_LABEL_SUFFIX = re.compile(
+    r"\.(xml|json|csv|tsv|txt|ya?ml|data|names|labels|jsonl|ndjson|geojson|manifest|odgt|lst|list|ann|gt|dat|tab"
+    r"|xlsx?|ods|numbers|tfrecords?|record|parquet|feather|arrow|mat|pkl|pickle|np[yz]|h5|hdf5|db|sqlite|zip)"
+)
 
 
 class Survey:
@@ -21,19 +27,25 @@ class Survey:
         self.source = _existing(source)
         self.images = None if images is None else _existing(images)
         if self.images and not self.images.is_dir():
-            raise GridsightError(f"{images}: --images must be a folder")
+            raise GridsightError(f"{images}: --images must be a folder or a .zip")
         self.stands_alone = not self.source.is_dir()
         """The user named one label file, so its siblings are not read."""
         self.root = self.source.parent if self.stands_alone else self.source
         self.listing = Listing()
-        self.passed_over: list[Problem] = []
-        """Files with the suffix of a label file that turned out to be none, each with the reason."""
+        self.used: set[File] = set()
+        """The files that a reader has accounted for."""
         self.skipped_test = False
         self._with_test = with_test
+        self._test_files: list[File] = []
+        self._file_splits: dict[Path, dict[str, str]] = {}
+        self._image_sets: dict[Path, tuple[Path, ...]] = {}
         self._finder = self.new_finder()
 
     def new_finder(self) -> ImageFinder:
         return ImageFinder(self.listing, self.source, self.images, with_test=self._with_test)
+
+    def with_test(self) -> "Survey":
+        return Survey(self.source, self.images, with_test=True)
 
     def wants(self, split: str) -> bool:
         """Readers ask before they open anything that belongs to a split."""
@@ -45,58 +57,82 @@ class Survey:
         """Whether a stray file in this split's folder may be part of a test split that was not read."""
         return self.skipped_test and split in ("test", "all")
 
+    def test_files_like(self, file: File) -> list[File]:
+        """The files of this one's kind that were left unopened because they are named after `test`."""
+        return [other for other in self._test_files if other.suffix == file.suffix]
+
+    def may_repeat_test(self, claimed: Iterable[list[File]]) -> bool:
+        """Whether training would use `all.csv`, some of whose images an unopened `test.csv` may list."""
+        for files in claimed:
+            if files and self.test_files_like(files[0]) and not self.is_named_after_image(files[0]):
+                splits = set(map(self.split_of_file, files))
+                if "all" in splits and "train" not in splits:
+                    return True
+        return False
+
+    def only_test_error(self) -> GridsightError:
+        return GridsightError(
+            f"{self.source}: labels no images outside the test split, which training never reads: "
+            "add a train split, or rename that one"
+        )
+
     def split_of(self, folder: Path) -> str:
         return self._finder.split_of(folder)
 
-    def split_of_file(self, file: Path) -> str:
-        """The split of a file that labels many images, which its own name may tell."""
+    def split_of_file(self, file: File) -> str:
+        """The split that a file's name gives it, unless that name is an image's, or else its folder's."""
         if self.stands_alone:
             return "all"
-        return names.split_mentioned(file.stem) or self.split_of(file.parent)
+        if file.folder not in self._file_splits:
+            stems = (name.rpartition(".")[0] for name in self.listing[file.folder].others)
+            self._file_splits[file.folder] = names.splits_among(stems)
+        split = self._file_splits[file.folder].get(file.stem)
+        return split if split and not self.is_named_after_image(file) else self.split_of(file.folder)
 
-    def files(self, *suffixes: str) -> list[File]:
-        """The named file if it has one of the suffixes, or all such files below the named folder."""
+    def files(self) -> Iterator[File]:
+        """The named file, or every file below the named folder whose suffix a label file may have."""
         if self.stands_alone:
-            return [File.at(self.source)] if self.source.name.lower().endswith(suffixes) else []
-        return self.files_below(self.root, *suffixes)
+            yield File.at(self.source)
+            return
+        for folder, contents in self.listing.walk(self.root, self.is_off_limits):
+            for name in contents.others:
+                if not _LABEL_SUFFIX.fullmatch((file := File(folder, name)).suffix):
+                    continue
+                if self._with_test or "test" not in name.lower() or self.split_of_file(file) != "test":
+                    if self.wants(self.split_of(folder)):
+                        yield file
+                elif not self.wants("test"):
+                    self._test_files.append(file)
 
-    def files_below(self, root: Path, *suffixes: str) -> list[File]:
-        return [
-            File(folder, name)
-            for folder, contents in self.listing.walk(root, self._finder.is_off_limits)
-            for name in contents.others
-            if name.lower().endswith(suffixes) and self.wants(self.split_of(folder))
-        ]
+    def is_off_limits(self, folder: Path) -> bool:
+        return self._finder.is_off_limits(folder)
 
-    def recognised(self, files: Iterable[Path], recognise: Callable[[Path], object]) -> list[Path]:
-        """The files for which `recognise` raises no `BadLabel`."""
-        accepted = []
-        for file in files:
-            try:
-                recognise(file)
-                accepted.append(file)
-            except BadLabel as error:
-                self.passed_over.append(
-                    error.problem._replace(kind=Kind.PASSED_OVER, split=self.split_of_file(file))
-                )
-        return accepted
+    @property
+    def image_folders(self) -> list[Path]:
+        return self._finder.image_folders
 
-    def label_sets(self, files: Iterable[File], recognise: Callable[[Path], object]) -> list[list[Path]]:
-        """Files that each label many images, as alternatives: one for each split, or one for all."""
-        wanted = [file.path for file in files if self.wants(self.split_of_file(file.path))]
-        by_split: dict[str, list[Path]] = {}
-        for file in self.recognised(wanted, recognise):
-            by_split.setdefault(self.split_of_file(file), []).append(file)
-        if by_split.keys() <= {"all"}:
-            return [[file] for file in by_split.get("all", [])]
-        # An unreadable `val.csv` beside a good `train.csv` is a fault, while `test.csv` often has no labels.
-        for file in wanted:
-            if (split := self.split_of_file(file)) in ("train", "val") and split not in by_split:
-                recognise(file)
-        for split, (first, *others) in by_split.items():
-            if others:
-                raise GridsightError(f"{first} and {others[0]} both label '{split}': name the one to use")
-        return [[by_split[split][0] for split in names.SPLITS if split in by_split]]
+    @cached_property
+    def image_stems(self) -> set[str]:
+        return {image_stem(name) for folder in self.image_folders for name in self.listing[folder].images}
+
+    def is_named_after_image(self, file: File) -> bool:
+        """As `a.txt` and `a.jpg.txt` are after `a.jpg`."""
+        return (stem := file.stem) in self.image_stems or image_stem(stem) in self.image_stems
+
+    def image_sets(self, folder: Path) -> tuple[Path, ...]:
+        """VOC's lists of splits beside the `Annotations` folder that is, or holds, `folder`."""
+        if folder not in self._image_sets:
+            top = None if self.stands_alone else names.label_folder(folder)
+            self._image_sets[folder] = tuple(self._lists_in(top.parent)) if top else ()
+        return self._image_sets[folder]
+
+    def _lists_in(self, top: Path) -> Iterator[Path]:
+        for sets in (top / name for name in self.listing[top].folders if name.lower() == "imagesets"):
+            home = sets.joinpath(*[name for name in self.listing[sets].folders if name.lower() == "main"][:1])
+            files = (File(home, name) for name in self.listing[home].others)
+            yield from (
+                file.path for file in files if file.suffix == ".txt" and names.split_called(file.stem)
+            )
 
 
 def _existing(given: str | os.PathLike[str]) -> Path:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pycocotools.coco import COCO
 
+from gridsight.api.check import check
 from gridsight.core.errors import GridsightError
 from gridsight.data import read_dataset
 from tests.data.examples import (
@@ -158,3 +159,31 @@ def test_agrees_with_pycocotools(shared):
         ]
         sizes = np.hstack([sample.boxes[:, :2], sample.boxes[:, 2:] - sample.boxes[:, :2]])
         np.testing.assert_allclose(sizes, [annotation["bbox"] for annotation in annotations])
+
+
+def test_cvats_rotations_and_masks(root):
+    document = coco_document()
+    document["annotations"][0].update(bbox=[10, 15, 30, 10], attributes={"occluded": False, "rotation": 90.0})
+    document["annotations"][1].update(iscrowd=1, attributes={"occluded": False})
+    dataset = read(root, document)
+    assert boxes_of(dataset)["a.jpg"][0] == ("cat", 20, 5, 30, 35)
+    assert not dataset.splits["all"].ignored.any()
+    assert "CVAT marks every mask" in dataset.problems[0].message
+
+
+def test_nothing_but_crowds_is_an_error(root):
+    document = coco_document()
+    for annotation in document["annotations"]:
+        annotation["iscrowd"] = 1
+    read(root, document)
+    [problem] = check(root).problems
+    assert (problem.level, "`iscrowd`" in problem.message) == ("error", True)
+
+
+def test_an_empty_bbox_gives_way_to_the_polygon_or_is_left_out(root):
+    document = coco_document()
+    document["annotations"][0].update(bbox=[], segmentation=[[10, 5, 30, 5, 20, 25]])
+    document["annotations"][2].update(bbox=[], segmentation=[])
+    dataset = read(root, document)
+    assert boxes_of(dataset) == {**BOXES, "b.jpg": []}
+    assert [problem.message for problem in dataset.problems] == ["annotations[2] has no box, and is left out"]

@@ -33,6 +33,9 @@ def test_a_row_per_image(tmp_path, text):
     [
         "filename,width,height,class,xmin,ymin,xmax,ymax\na.jpg,80,40,cat,10.5,5,30,25",
         "Image;Label;X1;Y1;X2;Y2\na;cat;10,500;5;30;25",
+        "filename,width,height,class,x0,y0,x1,y1\na.jpg,80,40,cat,10.5,5,30,25",
+        "filename,class,startX,startY,endX,endY\na.jpg,cat,10.5,5,30,25",
+        "image,label,bbox_xyxy\na.jpg,cat,(10.5 5 30 25)",
         'path,name,left,top,right,bottom\nimages/a.jpg,cat,"10,5",5,30,25',
         "image,label,x,y,width,height\na.jpg,cat,10.5,5,19.5,20",
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name,image_width,image_height\n"
@@ -98,7 +101,10 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path):
     for path in ("cat/1.jpg", "dog/1.jpg", "dog/2.jpg"):
         save_image(tmp_path / path)
     path = write(tmp_path / "labels.csv", "image,label\ncat/1.jpg,cat\ncat/2.jpg,cat\ndog/1.jpg,\n")
-    assert problems_of(path) == [("unreadable", "labels.csv", 3), ("unlabelled", "labels.csv", 4)]
+    assert problems_of(path, "unreadable", "unlabelled") == [
+        ("unreadable", "labels.csv", 3),
+        ("unlabelled", "labels.csv", 4),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -113,7 +119,13 @@ def test_a_missing_image_is_not_replaced_by_its_namesake(tmp_path):
         ("image,label\n,cat", ":2: the row names no image"),
         ("image,label,split\na,x,fold 1", ":2: the split is 'fold 1'"),
         ("image,label,xmin,ymin,xmax\na,x,1,2,3", "a box needs four columns"),
-        ('image,label,bbox\na,x,"[1,2,3,4]"', "a box needs four columns"),
+        ('image,label,bbox\na,x,"[1,2,3]"', "not four numbers"),
+        ("image,label,links,oben,rechts,unten\na,x,1,2,3,4", "look like a box"),
+        ("image,label,px,py,qx,qy\na,x,5,2,3,4", "look like a box"),
+        ("image,label,where\na,x,1 2 3 4", "holds lists of numbers"),
+        ("image,label,width,height,x1,y1,a,b\na,x,80,40,1,2,3,4", "`width` and `height` are the image's"),
+        ("image,label,width,height,bbox\na,x,80,40,50 9 70 30", "could be corners"),
+        ("image,label,x1,y1,x2,y2\na,x,,,,", ":2: 'x' has no box"),
         ("image,x1,y1,x2,y2\na,1,2,3,4", "no `label`"),
         ("image,label,x1,y1,x2,y2\na,x,1,2,,4", ":2: x2 is missing"),
         ('image,label,x1,y1,x2,y2\na,x,1,2,"1,234",4', ":2: x2 is '1,234', and its comma"),
@@ -132,3 +144,18 @@ def test_ambiguous_tables_are_refused_with_the_cause(root, text, message):
 def test_photos(shared):
     rows = [line.split(",") for line in (shared / "photos" / "labels.csv").read_text().splitlines()[1:]]
     assert labels_of(read_dataset(shared / "photos")) == dict(rows)
+
+
+@pytest.mark.parametrize("row", ["b,No finding,,,,", "b,No Finding,0,0,1,1", "b,normal,NaN,NaN,NaN,NaN"])
+def test_a_row_that_says_nothing_was_found(root, row):
+    dataset = read_dataset(
+        write(root / "a.csv", f"image_id,class_name,x_min,y_min,x_max,y_max\na,cat,1,2,3,4\n{row}")
+    )
+    assert boxes_of(dataset) == {"a.jpg": [("cat", 1, 2, 3, 4)], "b.jpg": []}
+
+
+def test_a_bbox_column_is_a_corner_and_a_size_and_says_so_if_in_doubt(root):
+    path = write(root / "a.csv", 'image,label,bbox\na,cat,"[10.0, 5.0, 20.0, 20.0]"\n')
+    assert boxes_of(read_dataset(path)) == {"a.jpg": [("cat", 10, 5, 30, 25)]}
+    assert problems_of(path) == [("doubtful", "a.csv", 1)]
+    assert problems_of(write(path, path.read_text() + "b,cat,40 5 9 9")) == []

@@ -135,10 +135,7 @@ def test_faults_are_refused_with_file_and_line(root, xml, old, new, message):
 def test_an_emptied_file_is_a_fault_but_another_programs_xml_is_not(root, xml):
     write(xml, "")
     write(xml.with_name("settings.xml"), "<settings/>")
-    assert problems_of(root, "malformed", "passed_over") == [
-        ("malformed", "a.xml", 1),
-        ("passed_over", "settings.xml", 0),
-    ]
+    assert problems_of(root, "malformed", "passed_over") == [("malformed", "a.xml", 1)]
 
 
 def test_two_files_for_one_image_are_refused(root, xml):
@@ -172,3 +169,23 @@ def test_bccd(shared):
         "test": 72,
     }
     assert sum(len(split.boxes) for split in dataset.splits.values()) == 4888 - 2
+
+
+@pytest.mark.parametrize(
+    "box",
+    [
+        "<bndbox><xmin>10</xmin><ymin>15</ymin><xmax>40</xmax><ymax>25</ymax></bndbox>"
+        "<attributes><attribute><name>rotation</name><value>90.0</value></attribute></attributes>",
+        "<robndbox><cx>25</cx><cy>20</cy><w>30</w><h>10</h><angle>1.570796</angle></robndbox>",
+    ],
+)
+def test_rotated_boxes(xml, box):
+    write(xml, f"<annotation><object><name>cat</name>{box}</object></annotation>")
+    assert boxes_of(read_dataset(xml)) == {"a.jpg": [("cat", 20, 5, 30, 35)]}
+
+
+def test_a_declared_encoding_is_followed(xml):
+    text = '<?xml version="1.0" encoding="GB2312"?>' + voc_text("a.jpg", [("螺母", 1, 2, 3, 4)])
+    assert read_dataset(write(xml, text.encode("gb2312"))).classes == ("螺母",)
+    with pytest.raises(GridsightError, match="save it as UTF-8"):
+        read_dataset(write(xml, text.replace("GB2312", "ANSI")))

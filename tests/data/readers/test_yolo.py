@@ -4,6 +4,7 @@ import pytest
 
 from gridsight.core.errors import GridsightError
 from gridsight.data import read_dataset
+from gridsight.data.index import fitted, index_dataset
 from tests.data.examples import (
     BOXES,
     CLASSES,
@@ -178,3 +179,62 @@ def test_aquarium(shared):
     assert {name: len(split) for name, split in dataset.splits.items()} == {"train": 448, "val": 127}
     rows = sum(len(path.read_text().splitlines()) for path in (shared / "aquarium/valid/labels").iterdir())
     assert (len(dataset.classes), len(dataset.splits["val"].boxes)) == (7, rows)
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "0 0.5 0.5 0.5 0.5 0.45 0.45 2 0.55 0.45 2 0.55 0.55 1 0 0 0",
+        "0 0.5 0.5 0.5 0.5 0.45 0.45 1",
+        "0 0.5 0.5 0.5 0.5 0.93 1",
+        "0 0.5 0.5 0.5 0.5 17",
+        "0 1 0.5 0.5 0.5 0.5",
+    ],
+)
+def test_poses_and_tracks_give_their_box(root, row):
+    write_yolo(root)
+    write(root / "labels" / "c.txt", row)
+    assert boxes_of(read_dataset(root))["c.jpg"] == [("cat", 20, 10, 60, 30)]
+
+
+def test_keypoints_without_flags_are_not_taken_for_polygons(root):
+    config = write_yolo(root)
+    write(root / "labels" / "c.txt", "0 0.5 0.5 0.5 0.5 0.4 0.4 0.6 0.7\n" * 5)
+    with pytest.raises(GridsightError, match="a polygon or a box with keypoints"):
+        read_dataset(root)
+    write(config, config.read_text() + "task: segment")
+    assert boxes_of(read_dataset(root))["c.jpg"][0] == ("cat", 32, 16, 48, 28)
+
+
+@pytest.mark.parametrize("config", ["classes.txt", "data.yaml"])
+@pytest.mark.parametrize(
+    ("image", "label"),
+    [
+        ("license_plate_1.jpg", "license_plate_1.txt"),
+        ("license.jpg", "license.txt"),
+        ("a.webp.jpg", "a.webp.txt"),
+        ("a.jpg", "a.jpg.txt"),
+        ("vis_à_bois.jpg", "vis_%C3%A0_bois.txt"),
+        ("test_1.jpg", "test_1.txt"),
+    ],
+)
+def test_odd_names_are_paired(tmp_path, config, image, label):
+    save_images(tmp_path / "images", [image])
+    write(tmp_path / "labels" / label, "0 0.5 0.5 0.5 0.5")
+    write(tmp_path / "labels" / "README.txt", "Boxes of cats")
+    write(tmp_path / config, "cat" if config == "classes.txt" else "train: images\nnames: [cat]")
+    dataset = fitted(index_dataset(tmp_path, with_test=False))
+    assert (boxes_of(dataset), dataset.problems) == ({image: [("cat", 20, 10, 60, 30)]}, ())
+
+
+def test_a_yaml_that_lists_images_and_only_counts_the_classes(root):
+    write(write_yolo(root), "train:\n  - images/b.jpg\nnc: 2")
+    assert boxes_of(read_dataset(root)) == {"b.jpg": [("1", 0, 0, 20, 10)]}
+
+
+def test_a_labelled_split_that_the_yaml_does_not_list(export):
+    (export / "valid").rename(export / "test")
+    path = write(export / "data.yaml", f"train: train/images\nnames: {CLASSES}")
+    for data in (export, path):
+        [problem] = read_dataset(data).problems
+        assert "data.yaml does not list it: add `test: test`" in problem.message

@@ -1,13 +1,11 @@
 """The parts of a COCO file that matter here. Annotations stay undecoded until each is needed."""
 
-import codecs
 import re
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 
-from gridsight.data.limits import MAX_DATASET_FILE_BYTES
 from gridsight.data.problems import BadLabel, quoted
 from gridsight.data.readers import text
 
@@ -40,6 +38,15 @@ class Annotation(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float]
     iscrowd: bool | None = False
     ignore: bool | None = False
+    attributes: Any = None
+    """CVAT's export has `occluded` here, and a box's `rotation`."""
+
+
+class Outline(msgspec.Struct):
+    """An annotation whose `bbox` is empty or absent."""
+
+    bbox: tuple[()] | None = None
+    segmentation: Any = None
 
 
 class Document(msgspec.Struct):
@@ -55,7 +62,7 @@ def key(id: Id) -> Id:
 
 def read_document(path: Path) -> Document:
     """A file whose images and categories each have an id of their own. Categories come in order of id."""
-    document = _decode(path)
+    document = text.json_document(path, Document, "a COCO file of boxes")
     images: dict[Id, Image] = {}
     categories: dict[Id, Category] = {}
     for image in document.images:
@@ -70,21 +77,3 @@ def _require_same(first: Image | Category, other: Image | Category, path: Path) 
     if first is not other and first.name != other.name:
         both = f"{quoted(first.name)} and {quoted(other.name)}"
         raise BadLabel(path, f"{both} share the id {quoted(first.id)}, so their boxes cannot be told apart")
-
-
-def _decode(path: Path) -> Document:
-    with text.opened(path, MAX_DATASET_FILE_BYTES, binary=True) as file:
-        data = file.read()
-        if b"\0" in data[:4]:
-            raise BadLabel(path, text.NOT_UTF8)
-        start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
-        try:
-            return msgspec.json.decode(memoryview(data)[start:], type=Document)
-        except RecursionError as error:
-            raise BadLabel(path, "is nested too deeply to be a COCO file") from error
-        except msgspec.ValidationError as error:
-            raise BadLabel(path, f"is not a COCO file of boxes: {error}") from error
-        except msgspec.DecodeError as error:
-            byte = re.search(r"\(byte (\d+)\)", str(error))
-            line = data.count(b"\n", 0, int(byte[1])) + 1 if byte else 0
-            raise BadLabel(path, f"is not valid JSON: {error}", line) from error

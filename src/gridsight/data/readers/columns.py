@@ -1,21 +1,17 @@
-"""The header of a table: where it is, how cells are separated, and what each column holds."""
+"""The header of a table: where it is, and what each column holds."""
 
-import csv
 import re
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from gridsight.data.limits import MAX_DATASET_FILE_BYTES
+from gridsight.data import names
 from gridsight.data.listing import is_image
 from gridsight.data.problems import BadLabel, quoted
-from gridsight.data.readers.text import is_flag, lines
+from gridsight.data.readers.cells import Header, first_columns, possible_headers
+from gridsight.data.readers.text import is_flag, is_number
 
 BoxForm: TypeAlias = Literal["corners", "corner and size", "centre and size"]
-
-_MAX_TITLE_LINES = 30
-_TRIAL_ROWS = 100
 
 # Spellings in lower case, without spaces or punctuation. An earlier group wins over a later one.
 _SPELLINGS = {
@@ -29,7 +25,7 @@ _SPELLINGS = {
     ),
     "label": (
         "classname labelname categoryname",
-        "label labels class classes category findinglabels",
+        "label labels class classes category categories findinglabel findinglabels",
         "species breed target tag tags diagnosis",
         "classid labelid categoryid",
         "name",
@@ -44,11 +40,11 @@ _SPELLINGS = {
     ),
     "score": ("score",),
     "error": ("error",),
-    "ignored": ("difficult", "iscrowd", "ignore"),
-    "left": ("xmin x1 minx left xtl bboxxmin bboxx1 bboxleft",),
-    "top": ("ymin y1 miny top ytl bboxymin bboxy1 bboxtop",),
-    "right": ("xmax x2 maxx right xbr bboxxmax bboxx2",),
-    "bottom": ("ymax y2 maxy bottom ybr bboxymax bboxy2",),
+    "ignored": ("difficult", "iscrowd isgroupof", "ignore"),
+    "left": ("xmin x1 minx left xtl bboxxmin bboxx1 bboxleft startx xstart topleftx",),
+    "top": ("ymin y1 miny top ytl bboxymin bboxy1 bboxtop starty ystart toplefty",),
+    "right": ("xmax x2 maxx right xbr bboxxmax bboxx2 endx xend bottomrightx",),
+    "bottom": ("ymax y2 maxy bottom ybr bboxymax bboxy2 endy yend bottomrighty",),
     "x": ("bboxx boxx", "x"),
     "y": ("bboxy boxy", "y"),
     "x centre": ("xcenter xcentre centerx centrex cx xc",),
@@ -59,125 +55,197 @@ _SPELLINGS = {
     "image height": ("imageheight imgheight",),
     "width": ("width",),
     "height": ("height",),
+    "packed corners": ("bboxxyxy boxxyxy xyxy",),
+    "packed size": ("bboxxywh boxxywh xywh",),
     "packed box": ("bbox", "box", "boxes", "bboxes", "boundingbox"),
 }
+_FROM_ZERO = {"x0": "xmin", "y0": "ymin", "x1": "xmax", "y1": "ymax"}
+_CORNERS = ("left", "top", "right", "bottom")
 _ORIGINS: tuple[tuple[str, str, BoxForm], ...] = (
     ("left", "top", "corner and size"),
     ("x", "y", "corner and size"),
     ("x centre", "y centre", "centre and size"),
 )
-_BOX_ONLY = {"left", "top", "right", "bottom", "x centre", "y centre", "packed box"}
+_PACKED = ("packed corners", "packed size", "packed box")
+_BOX_ONLY = {*_CORNERS, "x centre", "y centre", *_PACKED}
+_PLURALS = {"labels", "classes", "categories", "tags", "findinglabels"}
+_NOT_CLASSES = {"fold", "kfold", "sex", "gender", "age", "index", "unnamed0", "isvalid"}
+_OPEN_IMAGES = {"imageid", "labelname"}
+_NAME_THE_BOX = "call a box's columns xmin, ymin, xmax and ymax, or remove them"
+_NUMBERS = re.compile(r"\W*(-?\d+(\.\d*)?[^\w.]+){3,}-?\d+(\.\d*)?\W*")
 
 
 @dataclass(frozen=True)
 class Columns:
-    delimiter: str
-    line: int
-    """The header's line; data starts after it. 0 for a table without one."""
-    titles: list[str]
+    header: Header
     at: dict[str, int]
     """The position of each role in `_SPELLINGS` that the table has."""
     box: tuple[str, ...] = ()
-    """The four roles that make a box; none for classification."""
+    """The four roles that make a box, or the one that holds four numbers; none for classification."""
     box_form: BoxForm = "corners"
-    size: tuple[str, str] = ("image width", "image height")
+    size: tuple[str, str] = ("width", "height")
+    """The roles of the image's width and height."""
+    relative: bool = False
+    """Whether boxes are fractions of the image, as in Open Images."""
     flags: tuple[int, ...] = ()
     """In a table with a column of 0 and 1 for each class, the positions of those columns."""
+    unread: tuple[int, ...] = ()
+    """Columns that are not read, though they could be labels."""
 
-
-def find_header(path: Path) -> tuple[str, int, list[str]]:
-    """The delimiter, line and cells of the first line that names an image column and labels or a box."""
-    start = enumerate(islice(lines(path, MAX_DATASET_FILE_BYTES), _MAX_TITLE_LINES), 1)
-    for position, (at, line) in enumerate((at, line) for at, line in start if line.strip()):
-        for delimiter in ",;\t|":
-            try:
-                cells = [
-                    cell.strip()
-                    for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-                ]
-            except csv.Error:
-                continue
-            roles = _roles(cells)
-            if "image" in roles and roles.keys() & {"label", *_BOX_ONLY}:
-                return delimiter, at, cells
-            if _flag_columns(path, delimiter, at, cells):
-                return delimiter, at, cells
-            if position == 0 and len(cells) == 2 and is_image(cells[0]):
-                return delimiter, 0, ["image", "label"]
-    raise BadLabel(
-        path,
-        "has no header with an `image` (or `filename`) column and either a `label` (or `class`) column, "
-        "or a column of 0 and 1 for each class",
-    )
-
-
-def recognise_labels(path: Path) -> None:
-    """`find_header`, but neither `predict`'s own output nor a table of mixed notes passes for labels."""
-    delimiter, line, titles = find_header(path)
-    if _roles(titles).keys() >= {"score", "error"}:
-        raise BadLabel(path, "holds predictions: name the file itself to use them as labels")
-    if {"top1", "best_threshold"} & set(titles):
-        raise BadLabel(path, "holds the scores of a run, not labels")
-    for at, cell in _first_cells(path, delimiter, line, _flag_columns(path, delimiter, line, titles)):
-        if not is_flag(cell) and cell.strip() != titles[at]:
-            raise BadLabel(
-                path, f"has no `label` column, and {quoted(titles[at])} is {quoted(cell)}, not 0 or 1"
-            )
+    @property
+    def is_plural(self) -> bool:
+        return _plain(self.header.titles[self.at["label"]]) in _PLURALS
 
 
 def read_columns(path: Path) -> Columns:
-    delimiter, line, titles = find_header(path)
-    roles = _roles(titles)
-    if flags := _flag_columns(path, delimiter, line, titles):
-        named: dict[str, int] = {
-            role: roles[role][0] for role in ("image", "split", "group") if role in roles
-        }
-        return Columns(delimiter, line, titles, named, flags=flags)
-    for role, (first, *others) in roles.items():
-        if others:
-            both = f"'{titles[first]}' and '{titles[others[0]]}'"
-            raise BadLabel(path, f"{both} could both be the {role} column: rename or remove one", line)
+    header = _find_header(path)
+    titles, roles, values = header.titles, _roles(header.titles), first_columns(path, header)
+    for role in ("image", "label", "split", *_BOX_ONLY):
+        if len(rivals := roles.get(role, [])) > 1:
+            both = f"'{titles[rivals[0]]}' and '{titles[rivals[1]]}'"
+            raise BadLabel(path, f"{both} could both be the {role} column: rename or remove one", header.line)
     at = {role: positions[0] for role, positions in roles.items()}
+    if "group" in at and "split" not in at and all(map(names.split_called, values[at["group"]] or [""])):
+        at["split"] = at.pop("group")
+    if flags := _flag_columns(header, values):
+        at = {role: at[role] for role in ("image", "split", "group") if role in at and at[role] not in flags}
+        unread = (one for one, title in enumerate(titles) if title and one not in (*flags, *at.values()))
+        return Columns(header, at, flags=flags, unread=tuple(unread))
     if "label" not in at:
-        raise BadLabel(path, "has boxes but no `label` (or `class`) column", line)
-    if at.keys() >= set(corners := ("left", "top", "right", "bottom")):
-        size = ("width", "height") if "width" in at else Columns.size
-        return Columns(delimiter, line, titles, at, corners, "corners", size)
+        message = "has boxes but no `label` (or `class`) column: add one, or rename the one that it has"
+        raise BadLabel(path, message, header.line)
+    is_open_images = set(map(_plain, titles)) >= _OPEN_IMAGES
+    if columns := _with_box(Columns(header, at)):
+        numbers = (cell.replace(",", ".") for role in columns.box for cell in values[at[role]])
+        return replace(
+            columns, relative=is_open_images and all(re.match(r"-?[01]?(\.|$)|.*e-", n) for n in numbers)
+        )
+    if at.keys() & _BOX_ONLY:
+        raise BadLabel(path, f"a box needs four columns: {_NAME_THE_BOX}", header.line)
+    if is_open_images and "confidence" in map(_plain, titles):
+        raise BadLabel(
+            path, "has Open Images' labels of whole images, which are not read: use its file of boxes"
+        )
+    return Columns(header, at, unread=_numbers_besides(path, header, at, values))
+
+
+def is_output(header: Header) -> bool:
+    """Whether gridsight wrote the table, as predictions or scores."""
+    return _roles(header.titles).keys() >= {"score", "error"} or bool(
+        {"top1", "best_threshold"} & {*header.titles}
+    )
+
+
+def _find_header(path: Path) -> Header:
+    """The first line that names an image column and labels or a box, unless the data starts without one."""
+    for header in possible_headers(path):
+        cells, roles = header.titles, _roles(header.titles)
+        if "image" in roles and roles.keys() & {"label", *_BOX_ONLY}:
+            return header
+        if "image" in roles and _flag_columns(header, first_columns(path, header)):
+            return header
+        if len(cells) > 1 and is_image(cells[0]):
+            if len(cells) in (2, 6) and header.line == next(possible_headers(path)).line:
+                if len(cells) == 2:
+                    return Header(header.delimiter, 0, ["image", "label"])
+                retinanet = Header(header.delimiter, 0, ["image", *_CORNERS, "label"])
+                if _are_corners(*first_columns(path, retinanet)[1:5], slips=0.1):
+                    return retinanet
+            break
+    raise BadLabel(
+        path,
+        "has no header that is understood: add one with `image` and `label`, and for boxes also "
+        "`xmin,ymin,xmax,ymax`; or with `image` and a column of 0 and 1 for each class",
+    )
+
+
+def _with_box(columns: Columns) -> Columns | None:
+    at = columns.at
+    if "width" not in at:
+        columns = replace(columns, size=("image width", "image height"))
+    if at.keys() >= set(_CORNERS):
+        return replace(columns, box=_CORNERS)
+    if packed := next((role for role in _PACKED if role in at), None):
+        return replace(
+            columns, box=(packed,), box_form="corners" if packed == _PACKED[0] else "corner and size"
+        )
     for x, y, form in _ORIGINS:
         for sides in (("box width", "box height"), ("width", "height")):
             if at.keys() >= {x, y, *sides}:
-                return Columns(delimiter, line, titles, at, (x, y, *sides), form)
-    if at.keys() & _BOX_ONLY:
-        raise BadLabel(path, "a box needs four columns, such as xmin, ymin, xmax, ymax", line)
-    return Columns(delimiter, line, titles, at)
+                return replace(
+                    columns, box=(x, y, *sides), box_form=form, size=("image width", "image height")
+                )
+    return None
 
 
-def _flag_columns(path: Path, delimiter: str, line: int, titles: list[str]) -> tuple[int, ...]:
-    """The columns of the classes, if there are several and the first rows hold mostly 0 and 1."""
-    roles = _roles(titles)
-    if "image" not in roles or "label" in roles:
+def _numbers_besides(
+    path: Path, header: Header, at: dict[str, int], values: list[list[str]]
+) -> tuple[int, ...]:
+    """Four columns of numbers in a row, in a table without a known box. Refused if they are like one."""
+    used = {at.get(role) for role in ("image", "label", "split", "group")}
+    others = [one for one, column in enumerate(values) if column and one not in used]
+    for one in others:
+        if all(len(cell) > 2000 or _NUMBERS.fullmatch(cell) for cell in values[one]) and not re.search(
+            r"\d:\d|\d-\d|\d/\d", values[one][0]
+        ):
+            message = f"{quoted(header.titles[one])} holds lists of numbers: call it `bbox`, or remove it"
+            raise BadLabel(path, message, header.line)
+    numeric = {one for one in others if all(map(is_number, values[one]))}
+    runs = [run for one in sorted(numeric) if numeric >= set(run := tuple(range(one, one + 4)))]
+    for run in runs:
+        first, second, third, fourth = (values[one] for one in run)
+        axes = sum(bool(re.search(r"^[xy]|[xy]\d?$", _plain(header.titles[one]))) for one in run)
+        is_box = _are_corners(first, second, third, fourth) or _are_corners(first, third, second, fourth)
+        if (
+            is_box
+            or axes == 4
+            or (axes == 2 and re.search(r"^w.*,h", ",".join(_plain(header.titles[one]) for one in run[2:])))
+        ):
+            listed = ", ".join(quoted(header.titles[one]) for one in run)
+            raise BadLabel(
+                path,
+                f"{listed} look like a box, but are not known by these names: {_NAME_THE_BOX}",
+                header.line,
+            )
+    return tuple(sorted({one for run in runs for one in run}))
+
+
+def _are_corners(*columns: list[str], slips: float = 0) -> bool:
+    """Whether these columns hold numbers that rise as left, top, right and bottom do."""
+    rows = list(zip(*columns, strict=False))
+    numbers = [[float(cell.replace(",", ".")) for cell in row] for row in rows if all(map(is_number, row))]
+    rising = sum(left < right and top < bottom for left, top, right, bottom in numbers)
+    return rising >= max(1, (1 - slips) * len(rows))
+
+
+def _flag_columns(header: Header, values: list[list[str]]) -> tuple[int, ...]:
+    """The columns of the classes: several, whose first rows hold mostly 0 and 1. Others are notes."""
+    roles = _roles(header.titles)
+    if "label" in roles or len(roles.keys() & _BOX_ONLY) > 2:
         return ()
-    taken = roles["image"][:1] + roles.get("split", [])[:1] + roles.get("group", [])[:1]
-    flags = tuple(at for at, title in enumerate(titles) if title and at not in taken)
-    cells = [cell for _, cell in _first_cells(path, delimiter, line, flags) if cell.strip()]
-    return flags if len(flags) > 1 and 2 * sum(map(is_flag, cells)) > len(cells) else ()
+    taken = roles["image"] + roles.get("split", [])
+    flags = tuple(
+        at
+        for at, (title, column) in enumerate(zip(header.titles, values, strict=True))
+        if title
+        and at not in taken
+        and _plain(title) not in _NOT_CLASSES
+        and not _plain(title).endswith("tid")
+        if 2 * sum(is_flag(cell.removeprefix("-")) for cell in column) >= len(column)
+    )
+    return flags if len(flags) > 1 and any(values[at] for at in flags) else ()
 
 
-def _first_cells(path: Path, delimiter: str, line: int, columns: tuple[int, ...]) -> list[tuple[int, str]]:
-    """Each with its column."""
-    body = islice(lines(path, MAX_DATASET_FILE_BYTES), line, line + _TRIAL_ROWS)
-    try:
-        return [
-            (at, row[at]) for row in csv.reader(body, delimiter=delimiter) for at in columns if at < len(row)
-        ]
-    except csv.Error:
-        return []
+def _plain(title: str) -> str:
+    """A unit in brackets, as in `xmin (px)`, is no part of the name."""
+    return re.sub(r"\([^()]*\)|[\W_]", "", title.lower())
 
 
-def _roles(cells: list[str]) -> dict[str, list[int]]:
+def _roles(titles: list[str]) -> dict[str, list[int]]:
     """For each role, the columns with its best spelling."""
-    # A unit in brackets, as in `xmin (px)`, is no part of the name.
-    unused = {at: re.sub(r"\([^()]*\)|[\W_]", "", cell.lower()) for at, cell in enumerate(cells)}
+    unused = dict(enumerate(map(_plain, titles)))
+    if {"x0", "y0"} <= (plain := set(unused.values())) and "x2" not in plain:
+        unused = {at: _FROM_ZERO.get(title, title) for at, title in unused.items()}
     roles = {}
     for role, groups in _SPELLINGS.items():
         for group in map(str.split, groups):

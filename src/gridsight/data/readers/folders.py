@@ -1,96 +1,137 @@
 """A folder per class, with or without a folder per split above them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from gridsight.core.errors import GridsightError
 from gridsight.data import names
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset
-from gridsight.data.listing import Listing
+from gridsight.data.listing import Listing, is_drawing
+from gridsight.data.masks import refuse_masks
 from gridsight.data.paths import File
 from gridsight.data.problems import Kind
 
 
 def read(builder: DatasetBuilder) -> Dataset:
     """The dataset has no splits if the folders are not those of classes."""
-    listing = builder.survey.listing
-    root = _unwrapped(listing, builder.survey.root, lambda name: not names.split_called(name))
-    split_folders = _split_folders(builder, root)
-    if not split_folders:
-        _read_classes(builder, root, "all")
-    else:
+    root = _top(builder)
+    if _split_folders(builder, root):
         _report_loose_images(builder, root, None)
-        for folder in (root / name for name in listing[root].folders):
-            if (split := split_folders.get(folder)) is None:
-                if listing.has_images(folder):
-                    builder.report(Kind.UNLABELLED, folder, "is not named like a split, and is left out")
-            elif builder.survey.wants(split):
-                _read_classes(builder, _unwrapped(listing, folder, _wraps_split), split)
+        for folder in _image_folders(builder, root):
+            if folder.name not in builder.finder.splits_in(root):
+                builder.report(Kind.UNLABELLED, folder, "is not named like a split, and is left out")
+        return read_splits(builder)
+    _read_classes(builder, root, "all")
     return builder.build("classification", "folders")
+
+
+def read_splits(builder: DatasetBuilder, but: Collection[str] = ()) -> Dataset:
+    """The class folders within the folders of splits, except the splits `but`."""
+    root = _top(builder)
+    for name, split in builder.finder.splits_in(root).items():
+        if split not in but and builder.survey.wants(split):
+            _read_classes(builder, _unwrapped(builder.survey.listing, root / name, _wraps_split), split)
+    return builder.build("classification", "folders")
+
+
+def without_drawings(builder: DatasetBuilder, folder: Path) -> list[str]:
+    """A folder's images, less what `predict --draw` wrote if the first or the last is such a picture."""
+    images = builder.survey.listing[folder].images
+    if not any(is_drawing(folder / name) for name in {*images[:1], *images[-1:]}):
+        return images
+    builder.report(Kind.PASSED_OVER, folder, "has pictures that gridsight drew, which are left out")
+    return [name for name in images if not is_drawing(folder / name)]
+
+
+def _top(builder: DatasetBuilder) -> Path:
+    return _unwrapped(builder.survey.listing, builder.survey.root, lambda name: not names.split_called(name))
 
 
 def _unwrapped(listing: Listing, folder: Path, is_wrapper: Callable[[str], object]) -> Path:
     """Step into lone folders, which unpacking an archive leaves around the classes."""
-    while len(listing[folder].folders) == 1 and not listing[folder].images:
-        inner = folder / listing[folder].folders[0]
+    while len(inside := [name for name in listing[folder].folders if listing.has_images(folder / name)]) == 1:
+        inner = folder / inside[0]
         is_loop = folder.resolve().is_relative_to(inner.resolve())
-        if is_loop or not is_wrapper(inner.name) or not listing[inner].folders:
+        if is_loop or listing[folder].images or not is_wrapper(inner.name) or not listing[inner].folders:
             break
         folder = inner
     return folder
 
 
 def _wraps_split(name: str) -> bool:
-    return bool(names.split_mentioned(name)) or names.named_like(name, (*names.IMAGE_FOLDERS, "data"))
+    return bool(names.splits_among([name]) or names.named_like(name, (*names.IMAGE_FOLDERS, "data")))
 
 
-def _split_folders(builder: DatasetBuilder, root: Path) -> dict[Path, str]:
-    """The folders of splits. One called `train` that holds images directly is a class, as in VOC."""
+def _image_folders(builder: DatasetBuilder, parent: Path) -> list[Path]:
     listing = builder.survey.listing
-    folders = [root / name for name in listing[root].folders]
-    named = {folder: split for folder in folders if (split := names.split_mentioned(folder.name))}
-    if len(named) == len(folders) and all(names.split_called(folder.name) for folder in named):
-        return named
-    if not any(listing[folder].folders for folder, split in named.items() if builder.survey.wants(split)):
-        return {}
-    if (
-        len(named) == 1
-        and sum(bool(listing[folder].folders) for folder in folders if folder not in named) > 1
-    ):
+    return [parent / name for name in listing[parent].folders if listing.has_images(parent / name)]
+
+
+def _split_folders(builder: DatasetBuilder, root: Path) -> bool:
+    """Whether `root` holds splits. A lone `train` or `test` that holds images directly is a class."""
+    listing, splits = builder.survey.listing, builder.finder.splits_in(root)
+    others = [folder for folder in _image_folders(builder, root) if folder.name not in splits]
+    if len(set(splits.values())) > 1 or not others:
+        return bool(splits)
+    nested = [
+        root / name for name in splits if not listing[root / name].images and listing[root / name].folders
+    ]
+    if nested and sum(_has_photos(listing, folder) for folder in others) > 1:
         raise GridsightError(
-            f"{next(iter(named))}: may be a split or a class: name it, or move the classes into train/"
+            f"{nested[0]}: may be a split or a class: name it, or move the classes into train/"
         )
-    return named
+    return bool(nested)
+
+
+def _has_photos(listing: Listing, top: Path) -> bool:
+    return any(
+        not is_drawing(folder / name) for folder, found in listing.walk(top) for name in found.images[:1]
+    )
 
 
 def _read_classes(builder: DatasetBuilder, parent: Path, split: str) -> None:
-    listing = builder.survey.listing
-    classes = {name for name in listing[parent].folders if listing.has_images(parent / name)}
+    survey = builder.survey
     _report_loose_images(builder, parent, split)
-    if all(names.named_like(name, names.IMAGE_FOLDERS) for name in classes):
-        for name in sorted(classes):
+    classes: dict[str, dict[Path, list[str]]] = {}
+    for name in survey.listing[parent].folders:
+        below = survey.listing.walk(parent / name, survey.listing.is_run)
+        if images := {folder: kept for folder, _ in below if (kept := without_drawings(builder, folder))}:
+            classes[name] = images
+        elif not any(survey.listing[parent / name]) and not survey.listing.is_run(parent / name):
+            builder.report(
+                Kind.PASSED_OVER, parent / name, "holds no images, so it is not a class", split=split
+            )
+    refuse_masks(survey, [folder for images in classes.values() for folder in images])
+    if not any(map(names.could_be_class, classes)):
+        for name in classes:
             builder.report(Kind.UNLABELLED, parent / name, "is not a class, and is left out", split=split)
         return
-    for name in listing[parent].folders:
+    if stray := next(
+        (name for name in classes if name.lower() in ("images", "jpegimages", "imgs", "image_2")), None
+    ):
+        raise GridsightError(
+            f"{parent / stray}: is no class, so the folders beside it may be none either: "
+            "if they are, move it out of the dataset; "
+            "if they are masks, export the shapes as COCO, VOC or YOLO"
+        )
+    for name, images in classes.items():
         origin = File(parent, name)
-        if name not in classes:
+        if names.split_called(name) in ("val", "test") or not names.could_be_class(name):
             builder.report(
-                Kind.PASSED_OVER, origin.path, "holds no images, so it is not a class", split=split
+                Kind.CLASS_NAME, origin.path, "is read as a class: if it is none, move it out of the dataset"
             )
-            continue
-        if names.split_called(name) in ("val", "test"):
-            builder.report(Kind.CLASS_NAME, origin.path, "is named like a split, but is read as a class")
         with builder.noting_faults(origin, split):
             label = builder.label(name)
-            for folder, contents in listing.walk(origin.path):
-                for image in contents.images:
+            for folder, files in images.items():
+                for image in files:
                     found = builder.finder.claim(File(folder, image))
                     builder[split].add_label(builder[split].add_image(found, origin), label)
 
 
 def _report_loose_images(builder: DatasetBuilder, folder: Path, split: str | None) -> None:
-    for name in builder.survey.listing[folder].images:
+    if images := builder.survey.listing[folder].images:
+        subject = "is" if len(images) == 1 else f"and {len(images) - 1:,} more beside it are"
         builder.report(
-            Kind.UNLABELLED, folder / name, "is in no class's folder, and is left out", split=split
+            Kind.UNLABELLED, folder / images[0], f"{subject} in no class's folder, and left out", split=split
         )

@@ -1,5 +1,7 @@
 """XML as a stream of small trees that know their lines. ElementTree has neither lines nor limits."""
 
+import io
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +12,7 @@ from gridsight.data.problems import BadLabel
 from gridsight.data.readers.text import opened
 
 _CHUNK_BYTES = 2**20
+_DECLARATION = re.compile(rb"""<\?xml[^>]{0,100}?encoding\s*=\s*["']([\w.-]+)["']""")
 
 
 @dataclass(slots=True)
@@ -62,11 +65,21 @@ def top_elements(path: Path, root_tag: str, max_bytes: int) -> Iterator[Element]
     parser.EntityDeclHandler = refuse_entity
     with opened(path, max_bytes, binary=True) as file:
         chunk = file.read(_CHUNK_BYTES)
+        # expat lacks most encodings that a file may declare, and ignores the declaration if it is given text.
+        if (declared := _DECLARATION.match(chunk)) and (encoding := declared[1].decode().lower()) != "utf-8":
+            file.seek(0)
+            try:
+                file = io.StringIO(file.read().decode(encoding))
+            except (ValueError, LookupError) as error:
+                raise BadLabel(
+                    path, f"is not in the encoding that it declares, {encoding}: save it as UTF-8"
+                ) from error
+            chunk = file.read(_CHUNK_BYTES)
         while True:
             try:
                 parser.Parse(chunk, not chunk)
             except expat.ExpatError as error:
-                reason = f"is not XML in UTF-8 or its declared encoding: {expat.ErrorString(error.code)}"
+                reason = f"is not XML ({expat.ErrorString(error.code)}): mend this line, or save it as UTF-8"
                 raise BadLabel(path, reason, error.lineno) from error
             except (ValueError, LookupError) as error:  # ours, or an encoding that expat lacks
                 raise BadLabel(path, str(error), parser.CurrentLineNumber) from error

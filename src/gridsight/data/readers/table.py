@@ -1,11 +1,8 @@
 """CSV and TSV, with a row per image, which may have several labels, or a row per box."""
 
-import csv
 import re
-from array import array
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,184 +10,156 @@ from gridsight.core.text import from_spreadsheet_text
 from gridsight.data import names
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset
-from gridsight.data.limits import MAX_DATASET_FILE_BYTES
+from gridsight.data.listing import is_image
 from gridsight.data.paths import File
-from gridsight.data.problems import BadLabel, Kind, quoted
-from gridsight.data.readers import text
-from gridsight.data.readers.columns import Columns, find_header, read_columns, recognise_labels
+from gridsight.data.problems import BadLabel, Kind, Problem, quoted
+from gridsight.data.readers import cells, text
+from gridsight.data.readers.base import Format, one_per_split
+from gridsight.data.readers.columns import Columns, is_output, read_columns
+from gridsight.data.readers.table_boxes import BoxRows, with_described_classes
+from gridsight.data.readers.tags import BLANK, refuse_a_row_per_label, split_lists
 from gridsight.data.survey import Survey
 
-_END = "\0"
-"""A last line that no file has. A quote that is never closed swallows it, along with the rows before."""
-_SEPARATORS = re.compile("[|;]")
-"""Between the labels in one cell. Spaces and commas are too common within names."""
-_MOST_SLIPS = 0.02
-_POINT_MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?\.\d{3}")
+_CLASS_TABLE = re.compile(r"(class|label|category).?(map|names|list|ids)|classes|categories", re.IGNORECASE)
 
 
-def find(survey: Survey) -> list[list[Path]]:
-    # A competition's sample submission has the columns of labels, filled with placeholders.
-    files = [
-        f for f in survey.files(".csv", ".tsv") if survey.stands_alone or "submission" not in f.name.lower()
-    ]
-    return survey.label_sets(files, find_header if survey.stands_alone else recognise_labels)
+def _group(files: list[File], survey: Survey) -> list[list[File]]:
+    if not survey.stands_alone:
+        survey.used.update(file for file in files if _only_looks_like_labels(file, survey))
+        files = [file for file in files if file not in survey.used]
+    return one_per_split(files, survey) if files else []
 
 
-def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
-    tables = [_Table(file, builder) for file in files]
-    for table in tables:
-        if bool(table.columns.box) != bool(tables[0].columns.box):
-            raise BadLabel(table.file.path, f"only one of this file and {files[0].name} has boxes")
-        table.read()
-    if tables[0].columns.flags and not builder.survey.stands_alone:
+def _only_looks_like_labels(file: File, survey: Survey) -> bool:
+    """As predictions, a sample submission and a table of the classes' ids do. They count only if named."""
+    columns = read_columns(file.path)
+    if "submission" in file.name.lower() or is_output(columns.header):
+        return True
+    images = cells.first_columns(file.path, columns.header)[columns.at["image"]]
+    return bool(_CLASS_TABLE.fullmatch(file.stem)) and not any(
+        is_image(name) or (name in survey.image_stems and not name.isdigit()) for name in images
+    )
+
+
+def _read(files: list[File], builder: DatasetBuilder) -> Dataset:
+    first, any_zero = read_columns(files[0].path), False
+    for file in files:
+        columns = read_columns(file.path)
+        if columns.header.titles == first.header.titles and first.flags:
+            columns = replace(
+                first, header=columns.header
+            )  # A few rows may not show which columns are notes.
+        elif (bool(columns.box), bool(columns.flags), columns.relative) != (
+            bool(first.box),
+            bool(first.flags),
+            first.relative,
+        ):
+            raise BadLabel(file.path, f"has other kinds of columns than {files[0].name}: give both the same")
+        if columns.unread and (file is files[0] or columns.header.titles != first.header.titles):
+            listed = ", ".join(quoted(columns.header.titles[at]) for at in columns.unread)
+            builder.report(
+                Kind.PASSED_OVER, file.path, f"the columns {listed} are taken for notes, and not read"
+            )
+        any_zero |= _read_rows(file, columns, builder)
+    if first.flags and not builder.survey.stands_alone:
         _refuse_among_class_folders(files[0], builder)
     builder.report_unlabelled()
-    return builder.build("detection" if tables[0].columns.box else "classification", "csv")
+    dataset = builder.build("detection" if first.box else "classification", "csv", relative=first.relative)
+    if first.box:
+        return with_described_classes(dataset, builder)
+    if first.flags:
+        return _settle_minus_ones(dataset, uncertain=any_zero)
+    return split_lists(refuse_a_row_per_label(dataset), plural=first.is_plural)
 
 
-def _refuse_among_class_folders(table: Path, builder: DatasetBuilder) -> None:
-    """Columns of 0 and 1 may as well be notes on the images, such as whether they are blurred."""
-    folders = {folder.name for folder in builder.finder.claimed_folders()}
-    if (
-        sum(not (names.split_mentioned(one) or names.named_like(one, names.IMAGE_FOLDERS)) for one in folders)
-        > 1
-    ):
-        raise BadLabel(
-            table, "its columns or the images' folders may be the classes: name this file, or move it away"
+def _read_rows(file: File, columns: Columns, builder: DatasetBuilder) -> bool:
+    """Returns whether some class's column has a 0."""
+    default, header, any_zero = builder.survey.split_of_file(file), columns.header, False
+    boxes = BoxRows(file, columns, builder)
+    flagged = dict(
+        zip(
+            columns.flags,
+            builder.declare([header.titles[at] for at in columns.flags], file.path),
+            strict=True,
         )
-
-
-class _Table:
-    def __init__(self, path: Path, builder: DatasetBuilder) -> None:
-        self.file, self.columns = File.at(path), read_columns(path)
-        self._builder = builder
-        self._default_split = builder.survey.split_of_file(path)
-        self._images: dict[tuple[str, File], int] = {}
-        classes = builder.declare([self.columns.titles[at] for at in self.columns.flags], path)
-        self._flagged = dict(zip(self.columns.flags, classes, strict=True))
-        self._blanks: list[tuple[str, File, str, int]] = []
-        self._image_hashes, self._row_hashes = array("q"), array("q")
-        self._has_several_labels = self._has_decimal_comma = False
-        self._doubtful_number: BadLabel | None = None
-
-    def read(self) -> None:
-        for line, cells in _rows(self.file.path, self.columns):
-            row = {
-                role: from_spreadsheet_text(cells[at]) if at < len(cells) else ""
-                for role, at in self.columns.at.items()
-            }
-            with self._builder.noting_faults(self.file, self._default_split, line):
-                split = self._split_of(row)
-                if not self._builder.survey.wants(split):
-                    continue
-                if any(cells[len(self.columns.titles) :]) or len(cells) == 1:
-                    raise ValueError(
-                        f"the header has {len(self.columns.titles)} cells, and this row {len(cells)}: "
-                        f"separate them with {self.columns.delimiter!r}, and quote any cell that holds one"
-                    )
-                if not row["image"]:
-                    raise ValueError("the row names no image")
-                image = self._builder.finder.find_or_expect(row["image"], self.file.folder, split)
-                self._last: int | None = None
-                if self.columns.flags:
-                    self._add_flagged(cells, image, split, line)
-                else:
-                    (self._add_box if self.columns.box else self._add_class)(row, image, split, line)
-                if row.get("group") and (owner := self._images.get((split, image), self._last)) is not None:
-                    self._builder[split].set_group(owner, row["group"])
-        if self._has_decimal_comma and self._doubtful_number:
-            raise self._doubtful_number
-        self._settle_blanks()
-        self._refuse_a_row_per_label()
-
-    def _refuse_a_row_per_label(self) -> None:
-        """A few images listed under two classes are slips, which `check` names."""
-        rows, images = (
-            np.count_nonzero(np.diff(np.sort(hashes))) for hashes in (self._row_hashes, self._image_hashes)
-        )
-        if (again := rows - images) > max(2, rows * _MOST_SLIPS):
-            advice = "join its classes in one cell with |, or keep one"
-            message = f"{again:,} rows give an image a second class: {advice}"
-            self._builder.report(Kind.MALFORMED, self.file.path, message)
-
-    def _split_of(self, row: dict[str, str]) -> str:
-        split = names.split_mentioned(row.get("split", "")) or self._default_split
-        if "split" in row and split == "all":
-            raise ValueError(f"the split is {quoted(row['split'])}, not train, val or test")
-        return split
-
-    def _add_class(self, row: dict[str, str], image: File, split: str, line: int) -> None:
-        if classes := [name for name in _SEPARATORS.split(row["label"]) if name.strip()]:
-            self._has_several_labels |= len(classes) > 1
-            self._add_labels(map(self._builder.label, classes), image, split, line)
-        else:
-            self._blanks.append((row["image"], image, split, line))
-
-    def _settle_blanks(self) -> None:
-        """Among lists of labels, an empty cell is the empty list. Elsewhere it is a label not yet given."""
-        for written, image, split, line in self._blanks:
-            if self._has_several_labels:
-                self._add_labels((), image, split, line)
+    )
+    for line, values in cells.rows(file.path, header, columns.at.values()):
+        row = {
+            role: from_spreadsheet_text(values[at]) if at < len(values) else ""
+            for role, at in columns.at.items()
+        }
+        try:
+            if not builder.survey.wants(split := _split_of(row, default)):
+                continue
+            cells.require_width(values, header)
+            if not row["image"]:
+                raise ValueError("the row names no image")
+            image = builder.finder.find_or_expect(row["image"], file.folder, split)
+            if columns.box:
+                owner = boxes.add(row, image, split, line)
             else:
-                message = f"{quoted(written)} has no label, and is left out"
-                self._builder.report(Kind.UNLABELLED, self.file.path, message, line, split)
+                labels = (
+                    list(_flagged(values, header, flagged))
+                    if flagged
+                    else [(builder.label(row["label"] or BLANK), False)]
+                )
+                any_zero = any_zero or any(values[at] in ("0", "0.0") for at in flagged)
+                owner = builder[split].add_image(image, file)
+                for label, is_minus_one in labels:
+                    builder[split].add_label(owner, label, line, ignored=is_minus_one)
+            if row.get("group"):
+                builder[split].set_group(owner, row["group"])
+        except ValueError as error:
+            builder.report(Kind.MALFORMED, file.path, str(error), line, default)
+    boxes.finish()
+    return any_zero
 
-    def _add_flagged(self, cells: list[str], image: File, split: str, line: int) -> None:
-        titles = self.columns.titles
-        if len(cells) <= self.columns.flags[-1]:
-            raise ValueError(f"the header has {len(titles)} cells, and this row only {len(cells)}")
-        marked = [label for at, label in self._flagged.items() if text.flag(cells[at], quoted(titles[at]))]
-        self._add_labels(marked, image, split, line)
 
-    def _add_labels(self, labels: Iterable[int], image: File, split: str, line: int) -> None:
-        owner = self._last = self._builder[split].add_image(image, self.file)
-        for label in (distinct := dict.fromkeys(labels)):
-            self._builder[split].add_label(owner, label, line)
-        self._image_hashes.append(identity := hash((split, image)))
-        self._row_hashes.append(hash((identity, *distinct)))
+def _split_of(row: dict[str, str], default: str) -> str:
+    if "split" not in row:
+        return default
+    if (split := names.split_mentioned(row["split"]) or default) == "all":
+        raise ValueError(f"the split is {quoted(row['split'])}, not train, val or test")
+    return split
 
-    def _add_box(self, row: dict[str, str], image: File, split: str, line: int) -> None:
-        if (split, image) not in self._images:
-            size = text.stated_size(*(row.get(role, "") for role in self.columns.size))
-            self._images[split, image] = self._builder[split].add_image(image, self.file, size)
-        if not row["label"] and not any(row[role] for role in self.columns.box):
-            return  # an image with nothing in it
-        x, y, third, fourth = (self._number(row[role], role, line) for role in self.columns.box)
-        if self.columns.box_form == "centre and size":
-            x, y = x - third / 2, y - fourth / 2
-        box = (x, y, third, fourth) if self.columns.box_form == "corners" else (x, y, x + third, y + fourth)
-        ignored = text.flag(row.get("ignored", ""), "the difficult or crowd flag")
-        label = self._builder.label(row["label"])
-        self._builder[split].add_label(self._images[split, image], label, line, box, ignored)
 
-    def _number(self, cell: str, role: str, line: int) -> float:
-        title = self.columns.titles[self.columns.at[role]]
-        self._has_decimal_comma |= text.has_decimal_comma(cell)
-        if not self._doubtful_number and _POINT_MAYBE_THOUSANDS.fullmatch(cell):
-            message = (
-                f"{title} is {quoted(cell)} among decimal commas: write it without a thousands separator"
+def _flagged(values: list[str], header: cells.Header, labels: dict[int, int]) -> Iterator[tuple[int, bool]]:
+    """The label of each column that has a 1 or a -1, and whether it is the latter."""
+    if len(values) <= max(labels):
+        raise ValueError(f"the header has {len(header.titles)} cells, and this row only {len(values)}")
+    for at, label in labels.items():
+        if values[at] in ("-1", "-1.0", "-1,0"):
+            yield label, True
+        elif text.flag(values[at], quoted(header.titles[at])):
+            yield label, False
+
+
+def _settle_minus_ones(dataset: Dataset, *, uncertain: bool) -> Dataset:
+    """Beside 0 and 1, as in CheXpert, -1 means that nobody could tell. Beside 1 alone, it means no."""
+    splits, problems = {}, []
+    for name, split in dataset.splits.items():
+        if uncertain and (count := int(split.ignored.sum())):
+            labelled = np.ones((len(split), len(dataset.classes)), bool)
+            labelled[split.owners()[split.ignored], split.labels[split.ignored]] = False
+            message = f"-1 is read as uncertain, and is neither learned nor scored ({count:,} in '{name}')"
+            problems.append(
+                Problem(Kind.LEFT_OUT, split.origins[0], message, int(split.lines[split.ignored][0]), name)
             )
-            self._doubtful_number = BadLabel(self.file.path, message, line)
-        # Spreadsheets separate cells with semicolons just where the comma is the decimal mark.
-        return text.number(cell, title, comma_is_decimal=self.columns.delimiter == ";")
+            split = split.checked_for(labelled)
+        splits[name] = split.keeping(~split.ignored)
+    return replace(dataset, splits=splits, problems=(*dataset.problems, *problems))
 
 
-def _rows(path: Path, columns: Columns) -> Iterator[tuple[int, list[str]]]:
-    """Trimmed cells after their line number, without blank rows and the repeated headers of joined files."""
-    body = islice(text.lines(path, MAX_DATASET_FILE_BYTES), columns.line, None)
-    reader = csv.reader(chain(body, [_END]), delimiter=columns.delimiter, skipinitialspace=True)
-    line = columns.line + 1
-    try:
-        for row in reader:
-            if row == [_END]:
-                return
-            cells = [cell.strip() for cell in row]
-            if _END in "".join(cells) or any(
-                "\n" in cells[at] for at in columns.at.values() if at < len(cells)
-            ):
-                raise csv.Error("a quote is not closed on its line")
-            if any(cells) and cells != columns.titles:
-                yield line, cells
-            line = columns.line + reader.line_num + 1
-    except csv.Error as error:
-        raise BadLabel(path, str(error), line) from error
+def _refuse_among_class_folders(table: File, builder: DatasetBuilder) -> None:
+    """Columns of 0 and 1 may as well be notes on the images, such as whether they are blurred."""
+    folders = set(filter(names.could_be_class, (folder.name for folder in builder.finder.claimed_folders())))
+    folders -= names.splits_among(folders).keys()
+    are_numbered = len({re.sub(r"\d", "", name) for name in folders}) == 1
+    if len(folders) > 1 and not (are_numbered and builder.survey.split_of_file(table) != "all"):
+        raise BadLabel(
+            table.path,
+            "its columns or the images' folders may be the classes: name this file, or move it away",
+        )
+
+
+FORMAT = Format("CSV", (".csv", ".tsv"), lambda path, _: read_columns(path), _read, _group)

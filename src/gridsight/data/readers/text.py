@@ -1,5 +1,6 @@
 """Lines and numbers from label files, within the stated limits."""
 
+import codecs
 import math
 import re
 from collections.abc import Iterator
@@ -7,14 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from gridsight.data.limits import MAX_LINE_CHARACTERS
+import msgspec
+
+from gridsight.data.limits import MAX_DATASET_FILE_BYTES, MAX_LINE_CHARACTERS
 from gridsight.data.problems import BadLabel, quoted
 
-NOT_UTF8 = "is not UTF-8 text: save it with the UTF-8 encoding"
+NOT_UTF8 = "is not UTF-8 text: save it with the UTF-8 encoding (in Excel, as CSV UTF-8)"
 
 _MAX_COORDINATE = 1e9
 _MAYBE_THOUSANDS = re.compile(r"-?[1-9]\d?,\d{3}")
 _GROUPED = re.compile(r"-?\d{1,3}(?:([,.])\d{3}(?!\1)[,.]\d+|([\s'])\d{3}(?:[,.]\d+)?)")
+_NUMBER = re.compile(r"[-+]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][-+]?[0-9]+)?")
 START_BYTES = 2**16
 
 
@@ -32,13 +36,37 @@ def opened(path: Path, max_bytes: int, *, binary: bool = False) -> Iterator[IO[A
         raise BadLabel(path, f"cannot be read ({error.strerror})") from error
 
 
-_TRUE, _FALSE = ("1", "1.0", "true", "yes"), ("", "0", "0.0", "false", "no", "unspecified")
+_TRUE, _FALSE = ("1", "1.0", "1,0", "true", "yes"), ("", "0", "0.0", "0,0", "false", "no", "unspecified")
 
 
 def start_of(path: Path) -> bytes:
-    """Enough of a file to tell its format by. NULs are dropped so that UTF-16 is recognised as well."""
+    """A file's first bytes. NULs are dropped so that UTF-16 is recognised as well."""
     with opened(path, max_bytes=2**63, binary=True) as file:
         return file.read(START_BYTES).replace(b"\0", b"")
+
+
+def sample_of(path: Path) -> bytes:
+    """Enough of a file's text to tell its format by, without a byte order mark."""
+    return start_of(path).lstrip(codecs.BOM_UTF8 + codecs.BOM_UTF16)
+
+
+def json_document(path: Path, schema: Any, what: str) -> Any:
+    """A JSON file, checked against `schema`. `what` is as in "is not a COCO file"."""
+    with opened(path, MAX_DATASET_FILE_BYTES, binary=True) as file:
+        data = file.read()
+        if b"\0" in data[:4]:
+            raise BadLabel(path, NOT_UTF8)
+        start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+        try:
+            return msgspec.json.decode(memoryview(data)[start:], type=schema, strict=False)
+        except RecursionError as error:
+            raise BadLabel(path, f"is nested too deeply to be {what}") from error
+        except msgspec.ValidationError as error:
+            raise BadLabel(path, f"is not {what}: {error}") from error
+        except msgspec.DecodeError as error:
+            byte = re.search(r"\(byte (\d+)\)", str(error))
+            line = data.count(b"\n", 0, int(byte[1])) + 1 if byte else 0
+            raise BadLabel(path, f"is not valid JSON: {error}", line) from error
 
 
 def lines(path: Path, max_bytes: int) -> Iterator[str]:
@@ -67,14 +95,18 @@ def number(text: str, what: str, *, comma_is_decimal: bool = False) -> float:
             f"{what} is {quoted(text)}, and its comma may mark decimals or thousands: write it without"
         )
     try:
-        value = float(_ungrouped(text).replace(",", "."))
+        value = float(text)
     except ValueError:
-        value = math.nan
+        value = float(plain) if is_number(plain := _ungrouped(text).replace(",", ".").strip()) else math.nan
     if not abs(value) < _MAX_COORDINATE:
         raise ValueError(
             f"{what} is {quoted(text)}, not a usable number" if text.strip() else f"{what} is missing"
         )
     return value
+
+
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
 
 
 def has_decimal_comma(text: str) -> bool:

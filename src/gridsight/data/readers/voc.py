@@ -1,5 +1,6 @@
 """Pascal VOC: an XML file per image, split by `ImageSets/Main` or by folders."""
 
+import math
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,41 +13,22 @@ from gridsight.data.listing import image_stem
 from gridsight.data.paths import File
 from gridsight.data.problems import BadLabel, Kind
 from gridsight.data.readers import text
+from gridsight.data.readers.base import Format, together
+from gridsight.data.readers.geometry import Box, around_centre, around_rotated
 from gridsight.data.readers.markup import Element, top_elements
-from gridsight.data.survey import Survey
 
 _ROOT_TAG = re.compile(rb"<annotation[\s>/]", re.IGNORECASE)
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
 
 
-def find(survey: Survey) -> list[list[Path]]:
-    """One set: the folders that hold VOC files, or the one file that was named."""
-    folders: dict[Path, None] = {}
-    for file in survey.files(".xml"):
-        # With lists of splits, any file may be one of `test`, so none is opened to make sure.
-        if file.folder not in folders and (_lists_for(survey, file.folder) or _is_voc(file.path)):
-            folders[file.folder] = None
-    if not folders:
-        return []
-    return [[survey.source] if survey.stands_alone else list(folders)]
-
-
-def read(folders: list[Path], builder: DatasetBuilder) -> Dataset:
-    labelled_by: dict[tuple[str, File], File] = {}
-    for split, file in _files_by_split(set(folders), builder):
+def _read(files: list[File], builder: DatasetBuilder) -> Dataset:
+    for split, file in _files_by_split(files, builder):
         with builder.noting_faults(file, split):
             document = Element("annotation", {}, 1)
             document.children = list(top_elements(file.path, document.tag, MAX_SMALL_FILE_BYTES))
-            image = _image_of(file, document, split, builder)
-            if (other := labelled_by.setdefault((split, image), file)) != file:
-                raise ValueError(f"labels {image.path}, as {other.path} does: keep one of them")
+            image = builder.finder.find_for(file, document.text_of("filename"), split)
             _add(document, file, image, split, builder)
     builder.report_unlabelled()
     return builder.build("detection", "voc")
-
-
-def _is_voc(path: Path) -> bool:
-    return bool(_ROOT_TAG.search(text.start_of(path)))
 
 
 def _add(document: Element, file: File, image: File, split: str, builder: DatasetBuilder) -> None:
@@ -54,61 +36,47 @@ def _add(document: Element, file: File, image: File, split: str, builder: Datase
     owner = builder[split].add_image(image, file, *sizes[:1])
     for thing in document.all("object") + document.all("objects", "object"):
         with builder.noting_faults(file, split, thing.line):
-            if len(boxes := thing.all("bndbox")) != 1:
-                raise ValueError(f"the object has {len(boxes)} <bndbox> elements, not one")
-            box = [text.number(boxes[0].text_of(corner), f"<{corner}>") for corner in _CORNERS]
-            difficult = text.flag(thing.text_of("difficult"), "<difficult>")
+            box, difficult = _box(thing), text.flag(thing.text_of("difficult"), "<difficult>")
             builder[split].add_label(owner, builder.label(thing.text_of("name")), thing.line, box, difficult)
 
 
-def _image_of(file: File, document: Element, split: str, builder: DatasetBuilder) -> File:
-    """The file's own name comes first, because `<filename>` goes stale when files are renamed."""
-    stem = file.name.rpartition(".")[0]
-    stated = (names.path_parts(document.text_of("filename")) or [stem])[-1]
-    first = stated if image_stem(stated) == stem else stem  # its suffix tells `a.jpg` from `a.png`
-    found = builder.finder.find(first, file.folder, split)
-    return found or builder.finder.find_or_expect(stated, file.folder, split)
+def _box(thing: Element) -> Box:
+    """roLabelImg has an element for rotated boxes, while CVAT keeps the angle among the attributes."""
+    if len(boxes := thing.all("bndbox") or thing.all("robndbox")) != 1:
+        raise ValueError(
+            f"the object has {len(boxes)} <bndbox> elements, not one: export the labels as boxes"
+        )
 
+    def numbers(*tags: str) -> list[float]:
+        return [text.number(boxes[0].text_of(tag), f"<{tag}>") for tag in tags]
 
-def _lists_for(survey: Survey, folder: Path) -> tuple[Path, ...]:
-    """The lists of splits beside the `Annotations` folder that is, or holds, `folder`."""
-    if survey.stands_alone or not (top := _annotations_folder(folder)):
-        return ()
-    for sets in survey.listing[top.parent].folders:
-        if sets.lower() == "imagesets":
-            mains = [name for name in survey.listing[top.parent / sets].folders if name.lower() == "main"]
-            home = top.parent.joinpath(sets, *mains[:1])
-            lists = (home / name for name in survey.listing[home].others if name.lower().endswith(".txt"))
-            return tuple(path for path in lists if names.split_called(path.stem))
-    return ()
-
-
-def _annotations_folder(folder: Path) -> Path | None:
-    return next(
-        (top for top in (folder, *folder.parents) if names.named_like(top.name, names.LABEL_FOLDERS)), None
+    if boxes[0].tag == "robndbox":
+        return around_rotated(around_centre(*numbers("cx", "cy", "w", "h")), math.degrees(*numbers("angle")))
+    angles = [
+        one.text_of("value")
+        for one in thing.all("attributes", "attribute")
+        if one.text_of("name") == "rotation"
+    ]
+    return around_rotated(
+        numbers("xmin", "ymin", "xmax", "ymax"), text.number(angles[0], "rotation") if angles else 0
     )
 
 
-def _files_by_split(folders: set[Path], builder: DatasetBuilder) -> Iterator[tuple[str, File]]:
+def _files_by_split(files: list[File], builder: DatasetBuilder) -> Iterator[tuple[str, File]]:
     survey = builder.survey
-    lists_of = {folder: _lists_for(survey, folder) for folder in folders}
     by_lists: dict[tuple[Path, ...], list[File]] = {}
-    for file in survey.files(".xml"):
-        if lists := lists_of.get(file.folder):
+    for file in files:
+        if lists := survey.image_sets(file.folder):
             by_lists.setdefault(lists, []).append(file)
-        elif survey.stands_alone or (file.folder in folders and _may_be_voc(file, builder)):
+        else:
             yield survey.split_of(file.folder), file
-    for lists, files in by_lists.items():
-        yield from _listed(lists, files, builder)
-
-
-def _may_be_voc(file: File, builder: DatasetBuilder) -> bool:
-    """A damaged file beside an image of its name must be reported, but another program's XML need not."""
-    split = builder.survey.split_of(file.folder)
-    if _is_voc(file.path) or builder.finder.find(file.name.rpartition(".")[0], file.folder, split):
-        return True
-    builder.report(Kind.PASSED_OVER, file.path, "is not a VOC file", split=split)
-    return False
+    for lists, listed in by_lists.items():
+        # The lists for each class and for other tasks say nothing that the XML files do not.
+        sets = lists[0].parent if lists[0].parent.name.lower() == "imagesets" else lists[0].parent.parent
+        survey.used.update(
+            File(folder, name) for folder, contents in survey.listing.walk(sets) for name in contents.others
+        )
+        yield from _listed(lists, listed, builder)
 
 
 def _listed(
@@ -125,24 +93,25 @@ def _listed(
             continue
         for line, entry in text.entries(path, MAX_DATASET_FILE_BYTES):
             with builder.noting_faults(File.at(path), split, line):
-                file = _file_for(entry, by_stem, path, line)
-                if "trainval" not in path.stem.lower() or file not in members["val"]:
-                    members[split][file] = None
+                for file in _files_for(entry, by_stem, path, line):
+                    if "trainval" not in path.stem.lower() or file not in members["val"]:
+                        members[split][file] = None
     for file in files:
         if not builder.survey.skipped_test and not any(file in listed for listed in members.values()):
             builder.report(Kind.LEFT_OUT, file.path, f"is in none of the lists in {lists[0].parent}")
     return ((split, file) for split, listed in members.items() for file in listed)
 
 
-def _file_for(entry: str, by_stem: dict[str, list[File]], path: Path, line: int) -> File:
+def _files_for(entry: str, by_stem: dict[str, list[File]], path: Path, line: int) -> list[File]:
+    """There are several if each class has a folder of labels."""
     *folders, name = names.path_parts(entry) or [entry]
-    files = by_stem.get(_stem(name), [])
-    if len(files) > 1:
-        files = [file for file in files if file.folder.name in folders[-1:]] or files
-    if len(files) != 1:
-        raise BadLabel(path, f"{entry!r} has {'several XML files' if files else 'no XML file'}", line)
-    return files[0]
+    if not (files := by_stem.get(_stem(name))):
+        raise BadLabel(path, f"{entry!r} has no XML file: add one, or remove the line", line)
+    return [file for file in files if file.folder.name in folders[-1:]] or files
 
 
 def _stem(name: str) -> str:
     return image_stem(names.folded(name).removesuffix(".xml"))
+
+
+FORMAT = Format("VOC", (".xml",), lambda _, start: _ROOT_TAG.search(start), _read, together, per_image=True)

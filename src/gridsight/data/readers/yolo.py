@@ -1,4 +1,4 @@
-"""YOLO and Darknet: a text file per image, and a description that names the classes and the splits."""
+"""YOLO and Darknet: a text file per image, and a config that names the classes and the splits."""
 
 import os
 import re
@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gridsight.core.errors import GridsightError
 from gridsight.data import names
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset
 from gridsight.data.limits import MAX_DATASET_FILE_BYTES
-from gridsight.data.listing import image_stem
+from gridsight.data.listing import image_stem, is_drawing, is_image
 from gridsight.data.paths import File
 from gridsight.data.problems import BadLabel, Kind
 from gridsight.data.readers import text
+from gridsight.data.readers.base import Format
 from gridsight.data.readers.yolo_config import (
-    NO_NAMES,
+    CONFIG_SUFFIXES,
     TRAIN_AND_VAL,
     Config,
     list_called,
@@ -24,97 +24,101 @@ from gridsight.data.readers.yolo_config import (
     read_config,
     resolve,
 )
-from gridsight.data.readers.yolo_rows import add_rows, looks_like_labels
+from gridsight.data.readers.yolo_rows import ROW, Rows
 from gridsight.data.survey import Survey
 
-_NAMES_KEY = re.compile(rb"""\bnames["']?\s*[:=]""", re.IGNORECASE)
+_IMAGE_NAME = re.compile(rb"\.(jpe?g|png|bmp|tiff?|webp)\b", re.IGNORECASE)
+_KEYS = re.compile(rb"""\b(names|nc|classes|train)["']?\s*[:=]""", re.IGNORECASE)
 
 
-def find(survey: Survey) -> list[list[Path]]:
-    """Each description is an alternative. Without any, the lists of class names make one set."""
-    descriptions = (file.path for file in survey.files(".yaml", ".yml", ".data"))
-    described = survey.recognised(descriptions, _recognise)
-    if described:
-        return [[path] for path in described]
-    class_lists = [
-        file.path for file in survey.files(".txt", ".names", ".labels") if _is_class_list(file.name)
-    ]
-    if survey.stands_alone:
-        return [class_lists] if class_lists else []
-    if class_lists and any(looks_like_labels(file.path) for file in survey.files(".txt")):
-        return [class_lists]
-    return []
+def _recognise(path: Path, start: bytes) -> bool:
+    if path.suffix.lower() not in CONFIG_SUFFIXES:
+        return bool(ROW.match(start)) or (names.is_class_list(path.name) and not _IMAGE_NAME.search(start))
+    keys = {key.lower() for key in _KEYS.findall(start)}
+    return b"names" in keys or {b"nc", b"train"} <= keys
 
 
-def refuse_unnamed(survey: Survey) -> None:
-    """Say what is missing if there are label files, but nothing names their classes."""
-    if file := next((file for file in survey.files(".txt") if looks_like_labels(file.path)), None):
-        raise GridsightError(f"{file.path}: YOLO labels need class names: add a data.yaml or a classes.txt")
+def _group(files: list[File], survey: Survey) -> list[list[File]]:
+    """Each config is an alternative, and comes first in its set."""
+    configs = [file for file in files if file.suffix in CONFIG_SUFFIXES]
+    class_lists = [file for file in files if names.is_class_list(file.name)]
+    rows = [file for file in files if _may_be_labels(file.name)]
+    if not rows and not survey.stands_alone:
+        return [[config] for config in configs]  # Its labels may lie outside the folder.
+    return [[config, *rows] for config in configs] or [class_lists + rows]
 
 
-def read(files: list[Path], builder: DatasetBuilder) -> Dataset:
-    configs = [read_config(path) for path in files]
+def _read(files: list[File], builder: DatasetBuilder) -> Dataset:
+    survey = builder.survey
+    named = (
+        files[:1]
+        if files[0].suffix in CONFIG_SUFFIXES
+        else [file for file in files if names.is_class_list(file.name)]
+    )
+    if not (configs := [read_config(file.path) for file in named]):
+        raise BadLabel(files[0].path, "YOLO labels need class names: add a data.yaml or a classes.txt")
     config = configs[0]
     if not config.splits:  # Darknet's lists of images may lie beside the names without a `.data` file
-        beside = (Path(name) for name in builder.survey.listing[config.path.parent].others)
-        lists = {list_called(name.stem): [name.name] for name in beside if name.suffix == ".txt"}
-        config = replace(config, splits={split: entry for split, entry in lists.items() if split})
+        beside = (File(config.path.parent, name) for name in survey.listing[config.path.parent].others)
+        lists = (file for file in beside if file.suffix == ".txt" and not survey.is_named_after_image(file))
+        config = replace(
+            config, splits={split: [file.name] for file in lists if (split := list_called(file.stem))}
+        )
+    rows = Rows(builder, config)
     if config.splits:
-        _Described(config, builder).read()
+        _ImagesFirst(config, builder, rows).read(files[len(named) :])
     else:
-        _read_undescribed(configs, builder)
+        _read_labels_first(configs, builder, rows)
+    rows.finish()
     builder.report_unlabelled()
     return builder.build("detection", "yolo", relative=True)
 
 
-def _recognise(path: Path) -> None:
-    if not _NAMES_KEY.search(text.start_of(path)):
-        raise BadLabel(path, NO_NAMES)
+def _looks_like_labels(file: File) -> bool:
+    return bool(ROW.match(text.sample_of(file.path)))
 
 
-def _is_class_list(name: str) -> bool:
-    return name.lower() in ("classes.txt", "labels.txt", "names.txt") or name.endswith((".names", ".labels"))
+def _may_be_labels(name: str) -> bool:
+    return name.lower().endswith(".txt") and not names.is_class_list(name)
 
 
-def _is_label_file(name: str) -> bool:
-    stem, _, suffix = name.lower().rpartition(".")
-    is_note = stem.startswith(("readme", "license")) or (stem.isalpha() and names.split_called(stem))
-    return suffix == "txt" and not is_note and not _is_class_list(name)
-
-
-def _read_undescribed(configs: list[Config], builder: DatasetBuilder) -> None:
+def _read_labels_first(configs: list[Config], builder: DatasetBuilder, rows: Rows) -> None:
     """Every label file counts, its folder names its split, and the nearest list names its classes."""
     survey = builder.survey
     labels = {config.path.parent: builder.declare(config.classes, config.path) for config in configs}
-    for file in survey.files_below(survey.root, ".txt"):
-        if not _is_label_file(file.name):
+    for folder, contents in survey.listing.walk(survey.root, survey.is_off_limits):
+        files = [File(folder, name) for name in contents.others if _may_be_labels(name)]
+        if not files or not survey.wants(split := survey.split_of(folder)):
             continue
-        split = survey.split_of(file.folder)
-        with builder.noting_faults(file, split):
-            nearest = file.folder if file.folder in labels else _nearest(file.folder, labels)
-            stem = file.name.rpartition(".")[0]
-            if builder.finder.find(stem, file.folder, split) or looks_like_labels(file.path):
-                image = builder.finder.find_or_expect(stem, file.folder, split)
-                add_rows(builder, split, image, file, labels[nearest], configs[0].has_keypoints)
+        nearest = _nearest(folder, labels)
+        for file in files:
+            with builder.noting_faults(file, split):
+                if builder.finder.find(file.stem, folder, split) or _looks_like_labels(file):
+                    rows.add(
+                        split, builder.finder.find_or_expect(file.stem, folder, split), file, labels[nearest]
+                    )
     for image in list(builder.finder.unclaimed()):
         _add_background(builder, survey.split_of(image.folder), builder.finder.claim(image))
 
 
 def _nearest(folder: Path, others: Iterable[Path]) -> Path:
     """The one that shares most of the path, and of those the highest, so a parent comes before a sibling."""
-    return max(others, key=lambda other: (len(os.path.commonpath((other, folder))), -len(other.parts)))
+    return max(others, key=lambda other: (len(names.common_folder(other, folder).parts), -len(other.parts)))
 
 
 def _add_background(builder: DatasetBuilder, split: str, image: File) -> None:
+    if is_drawing(image.path):
+        builder.report(Kind.PASSED_OVER, image.path, "was drawn by gridsight, and is left out", split=split)
+        return
     builder[split].add_image(image, image)
     builder.report(Kind.UNLABELLED, image.path, "has no label file, so it counts as background", split=split)
 
 
-class _Described:
+class _ImagesFirst:
     """Goes from each split's images to their label files."""
 
-    def __init__(self, config: Config, builder: DatasetBuilder) -> None:
-        self._config, self._builder, self._survey = config, builder, builder.survey
+    def __init__(self, config: Config, builder: DatasetBuilder, rows: Rows) -> None:
+        self._config, self._builder, self._survey, self._rows = config, builder, builder.survey, rows
         self._labels = builder.declare(config.classes, config.path)
         self._homes: dict[tuple[Path, str], list[Path]] = {}
         self._by_stem: dict[Path, dict[str, str]] = {}
@@ -122,10 +126,13 @@ class _Described:
         self._whole: dict[Path, tuple[str, Path]] = {}
         """For a folder of labels whose images are all in one split: that split, and the images' folder."""
 
-    def read(self) -> None:
+    def read(self, claimed: list[File]) -> None:
         splits = dict(self._config.splits)
         is_mixed = "train" not in splits
         if both := splits.pop(TRAIN_AND_VAL, None):
+            self._survey.used.update(
+                File.at(place) for entry in both for place in places(entry, self._config.bases)
+            )
             splits.setdefault("train", both)  # Last, so that `val` has taken its own by then.
         held_out: set[File] = set()
         for split, entries in splits.items():
@@ -141,10 +148,14 @@ class _Described:
                 kind = Kind.UNLABELLED if split == "test" else Kind.MALFORMED
                 message = f"no image of '{split}' has a label file, beside it or under labels/"
                 self._builder.report(kind, self._config.path, message, split=split)
-        self._account_for_unused()
+        self._account_for_unused({file.folder for file in claimed} - self._report_unlisted(splits.keys()))
 
     def _images(self, split: str, entry: str) -> Iterator[tuple[File, str]]:
-        """Each image of a folder or a list, with the folder that the description gives for it."""
+        """Each image of a folder or a list, with the folder that the config gives for it."""
+        if is_image(entry):
+            with self._builder.noting_faults(File.at(self._config.path), split):
+                yield self._listed(entry, self._config.bases[0], split)
+            return
         try:
             found = self._resolve(entry)
         except BadLabel as error:
@@ -162,11 +173,14 @@ class _Described:
                     (self._builder.finder.claim(File(folder, name)), written) for name in contents.images
                 )
             return
-        listed = File.at(found)
+        self._survey.used.add(listed := File.at(found))
         for line, written in text.entries(found, MAX_DATASET_FILE_BYTES):
             with self._builder.noting_faults(listed, split, line):
-                image = self._builder.finder.find_or_expect(written, listed.folder, split)
-                yield image, "/".join(names.path_parts(written)[:-1])
+                yield self._listed(written, listed.folder, split)
+
+    def _listed(self, written: str, near: Path, split: str) -> tuple[File, str]:
+        image = self._builder.finder.find_or_expect(written, near, split)
+        return image, "/".join(names.path_parts(written)[:-1])
 
     def _resolve(self, entry: str) -> Path:
         if (images := self._survey.images) and not entry.lower().endswith(".txt"):
@@ -176,11 +190,11 @@ class _Described:
         return resolve(self._config.path, entry, self._config.bases)
 
     def _add(self, split: str, image: File, written_folder: str) -> bool:
-        stem = names.folded(image_stem(image.name))
         for home in self._homes_of(image.folder, written_folder):
-            if name := self._by_stem[home].get(stem):
+            files = self._by_stem[home]
+            if name := files.get(names.folded(image_stem(image.name))) or files.get(names.folded(image.name)):
                 self._used.add(file := File(home, name))
-                add_rows(self._builder, split, image, file, self._labels, self._config.has_keypoints)
+                self._rows.add(split, image, file, self._labels)
                 return True
         _add_background(self._builder, split, image)
         return False
@@ -199,20 +213,47 @@ class _Described:
 
     def _label_files(self, folder: Path) -> dict[str, str]:
         if folder not in self._by_stem:
-            files = filter(_is_label_file, self._survey.listing[folder].others)
+            files = filter(_may_be_labels, self._survey.listing[folder].others)
             self._by_stem[folder] = {names.folded(name.rpartition(".")[0]): name for name in files}
         return self._by_stem[folder]
 
-    def _account_for_unused(self) -> None:
+    def _report_unlisted(self, listed: Iterable[str]) -> set[Path]:
+        """The folders of labels for splits that the config does not name."""
+        base, listing, unlisted = self._config.path.parent, self._survey.listing, set()
+        for top in (base, base / "labels"):
+            for name, split in names.splits_among(listing[top].folders).items():
+                homes = {top / name, top / name / "labels"} - self._by_stem.keys()
+                if (
+                    split not in listed
+                    and (found := {home for home in homes if any(map(_may_be_labels, listing[home].others))})
+                    and self._survey.wants(split)
+                ):
+                    where = f"images/{name}" if top != base else name
+                    message = (
+                        f"has labels, but {self._config.path.name} does not list it: add `{split}: "
+                        f"{where}` to use them"
+                    )
+                    self._builder.report(Kind.PASSED_OVER, top / name, message, split=split)
+                    self._builder.finder.pass_over(base / where)
+                    unlisted |= found
+        return unlisted
+
+    def _account_for_unused(self, homes: set[Path]) -> None:
         """A label file without an image joins its split, where the image will be found missing."""
-        for home, files in self._by_stem.items():
-            unused = (file for name in files.values() if (file := File(home, name)) not in self._used)
-            if home in self._whole:
-                split, folder = self._whole[home]
-                for file in unused:
-                    if looks_like_labels(file.path):
-                        image = File(folder, file.name.rpartition(".")[0])
-                        add_rows(self._builder, split, image, file, self._labels, self._config.has_keypoints)
-            elif not self._survey.may_belong_to_test(split := self._survey.split_of(home)):
-                for file in unused:
-                    self._builder.report(Kind.LEFT_OUT, file.path, "is for no listed image", split=split)
+        for home in sorted(homes | self._by_stem.keys()):
+            files = (File(home, name) for name in self._survey.listing[home].others if _may_be_labels(name))
+            unused = [file for file in files if file not in self._used]
+            split, folder = self._whole.get(home) or (self._survey.split_of(home), None)
+            if not folder and self._survey.may_belong_to_test(split):
+                continue
+            for file in filter(_looks_like_labels, unused):
+                if folder:
+                    self._rows.add(split, File(folder, file.stem), file, self._labels)
+                else:
+                    message = f"is for no image that {self._config.path.name} lists"
+                    self._builder.report(Kind.LEFT_OUT, file.path, message, split=split)
+
+
+FORMAT = Format(
+    "YOLO", (".txt", ".names", ".labels", *CONFIG_SUFFIXES), _recognise, _read, _group, per_image=True
+)

@@ -1,6 +1,7 @@
 """The files that describe a YOLO dataset: `data.yaml`, Darknet's `.data`, and lists of class names."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,7 @@ from gridsight.data.limits import MAX_NESTING, MAX_SMALL_FILE_BYTES, MAX_YAML_AL
 from gridsight.data.problems import BadLabel, quoted
 from gridsight.data.readers import text
 
-NO_NAMES = "has no `names`, so it does not describe a YOLO dataset"
-
+CONFIG_SUFFIXES = (".yaml", ".yml", ".data")
 TRAIN_AND_VAL = "trainval"
 _NOTHING = ("", "~", "null", "None")
 
@@ -24,7 +24,8 @@ class Config:
     """Each split's folders and lists of images, as written. Empty if the file only names the classes."""
     bases: list[Path]
     """The folders that those may be relative to."""
-    has_keypoints: bool = False
+    task: str = ""
+    """`pose` if keypoints follow each box, `segment` if rows are polygons; empty if it is not stated."""
 
 
 def read_config(path: Path) -> Config:
@@ -34,17 +35,16 @@ def read_config(path: Path) -> Config:
         pairs = (line.partition("=") for _, line in text.entries(path, MAX_SMALL_FILE_BYTES))
         settings = {key.strip().lower(): value.strip() for key, _, value in pairs}
     else:
-        return Config(path, _class_list(path), {}, [path.parent])
-    if "names" not in settings:
-        raise BadLabel(path, NO_NAMES)
+        return Config(path, class_list(path), {}, [path.parent])
     stated_base = settings.get("path")
     bases = [path.parent / stated_base.replace("\\", "/")] if isinstance(stated_base, str) else []
     bases.append(path.parent)
-    classes = _classes(path, settings["names"], bases)
     count = settings.get("nc", settings.get("classes"))
+    classes = _classes(path, settings["names"], bases) if "names" in settings else _unnamed(path, count)
     if isinstance(count, str) and count != str(len(classes)):
         raise BadLabel(path, f"gives the number of classes as {quoted(count)}, but names {len(classes)}")
-    return Config(path, classes, _splits(path, settings), bases, "kpt_shape" in settings)
+    task = "pose" if "kpt_shape" in settings else "segment" * (settings.get("task") in ("segment", "obb"))
+    return Config(path, classes, _splits(path, settings), bases, task)
 
 
 def places(written: str, bases: list[Path]) -> list[Path]:
@@ -108,7 +108,7 @@ def _yaml(path: Path) -> dict[str, Any]:
 
 def _classes(path: Path, stated: Any, bases: list[Path]) -> list[str]:
     if isinstance(stated, str):
-        return _class_list(resolve(path, stated, bases))
+        return class_list(resolve(path, stated, bases))
     if isinstance(stated, dict):
         if stated.keys() != {str(at) for at in range(len(stated))}:
             raise BadLabel(path, f"the keys of `names` must be the numbers from 0 to {len(stated) - 1}")
@@ -116,7 +116,16 @@ def _classes(path: Path, stated: Any, bases: list[Path]) -> list[str]:
     return _strings(path, "names", stated)
 
 
-def _class_list(path: Path) -> list[str]:
+def _unnamed(path: Path, count: Any) -> list[str]:
+    """The classes of a `classes.txt` beside the config, or else their numbers."""
+    if (listed := path.with_name("classes.txt")).is_file():
+        return class_list(listed)
+    if not (isinstance(count, str) and re.fullmatch("[1-9][0-9]{0,4}", count)):
+        raise BadLabel(path, "has no `names`: add a list of the classes")
+    return list(map(str, range(int(count))))
+
+
+def class_list(path: Path) -> list[str]:
     classes = [line.strip() for line in text.lines(path, MAX_SMALL_FILE_BYTES)]
     while classes and not classes[-1]:
         classes.pop()

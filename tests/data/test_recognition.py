@@ -65,6 +65,7 @@ def test_files_that_hold_no_labels_do_not(pets):
         "dataset-metadata.json": '{"title": "pets"}',
         "sample_submission.csv": "image,label\na.jpg,cat",
         "predictions.csv": "image,label,score,error\ncat/a.jpg,dog,0.9,",
+        "val-label-errors.csv": "image,split,label,suggested,score\ncat/a.jpg,val,cat,dog,0.9",
         "test.txt": "to do",
         "features.npy": "\1",
         "runs/pets/run.json": '{"data": "a.jpg"}',

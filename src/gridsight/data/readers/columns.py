@@ -131,8 +131,9 @@ def read_columns(path: Path) -> Columns:
 
 def is_output(header: Header) -> bool:
     """Whether gridsight wrote the table, as predictions or scores."""
-    return _roles(header.titles).keys() >= {"score", "error"} or bool(
-        {"top1", "best_threshold"} & {*header.titles}
+    titles = set(header.titles)
+    return ("score" in titles and bool(titles & {"error", "suggested"})) or bool(
+        titles & {"top1", "best_threshold"}
     )
 
 

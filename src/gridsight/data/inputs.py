@@ -103,6 +103,3 @@ def _files_matching(pattern: str) -> list[Path]:
         elif is_image(match.name) or is_video(match.name):
             found.add(match)
     return sorted(found)
-
-
-find_images = find_inputs

@@ -11,25 +11,23 @@ from gridsight.core.errors import UnreadableImage
 from gridsight.core.files import Output, require_writable
 from gridsight.core.results import Failure, Result
 from gridsight.core.video import Frame, Video, is_video
-from gridsight.data.readers.text import start_of
+from gridsight.data.listing import DRAWING_MARK, is_drawing
 from gridsight.writers.targets import WHOLE, Origin, Targets, Write, origin_of
 from gridsight.writers.video import AddFrame, video_encoder
 
-_MARK = "drawn by gridsight"
-"""A comment in each file's header, by which a later run knows that it may replace the file."""
 
-
-def _is_drawing(path: Path) -> bool:
+def _was_drawn(path: Path) -> bool:
+    """By a comment in the file's header."""
     if not is_video(path.name):
-        return path.is_file() and _MARK.encode() in start_of(path)
+        return is_drawing(path)
     try:
         with Video(path).open() as container:
-            return container.metadata.get("comment") == _MARK
+            return container.metadata.get("comment") == DRAWING_MARK
     except UnreadableImage:
         return False
 
 
-PICTURE = Output("one of gridsight's drawings", _is_drawing)
+PICTURE = Output("one of gridsight's drawings", _was_drawn)
 
 
 @contextmanager
@@ -56,7 +54,7 @@ def picture_writer(folder: Path, inputs: Sequence[Origin], shard: slice = WHOLE)
             if frame.live:  # It cannot be drawn again, so a later run must not take its name.
                 target = target.with_stem(f"{target.stem} {datetime.now():%Y-%m-%d %H%M%S}")
             scratch = open_video.enter_context(PICTURE.writing(target))
-            add_frame = open_video.enter_context(video_encoder(scratch, frame.interval, _MARK))
+            add_frame = open_video.enter_context(video_encoder(scratch, frame.interval, DRAWING_MARK))
         add_frame(result.draw(), frame.time)
         previous = frame
 
@@ -66,10 +64,12 @@ def picture_writer(folder: Path, inputs: Sequence[Origin], shard: slice = WHOLE)
 
 def save_picture(picture: Image.Image, path: Path) -> None:
     text = PngImagePlugin.PngInfo()
-    text.add_text("Comment", _MARK)
+    text.add_text("Comment", DRAWING_MARK)
     # Each format takes the options that it knows. A colour profile would push the mark out of the header.
     with PICTURE.writing(path) as scratch:
-        picture.save(scratch, quality=92, comment=_MARK, pnginfo=text, compress_level=1, icc_profile=None)
+        picture.save(
+            scratch, quality=92, comment=DRAWING_MARK, pnginfo=text, compress_level=1, icc_profile=None
+        )
 
 
 def without_earlier_drawings(inputs: list[Origin], folder: Path) -> list[Origin]:
@@ -78,7 +78,7 @@ def without_earlier_drawings(inputs: list[Origin], folder: Path) -> list[Origin]
     others = [
         one
         for one in inputs
-        if not (isinstance(one, Path) and one.absolute().is_relative_to(inside) and _is_drawing(one))
+        if not (isinstance(one, Path) and one.absolute().is_relative_to(inside) and _was_drawn(one))
     ]
     return others or inputs
 

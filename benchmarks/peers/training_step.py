@@ -20,7 +20,6 @@ from gridsight.core.model_names import small_network
 from gridsight.core.resize import WholeImage
 from gridsight.networks import build
 from gridsight.training.recipes.detector import DETECTOR
-from gridsight.training.tasks.detection import joint
 
 DETECTOR_SIDE = 416
 WARMING_STEPS = 3
@@ -57,19 +56,17 @@ def detecting(name, form, batch, hardware):
         300 * torch.rand(batch, 8, 2, device=hardware.device),
     )
     boxes, labels = torch.cat((starts, starts + 64), dim=2), torch.ones_like(starts[..., 0]).long()
+    targets = [{"boxes": some, "labels": theirs} for some, theirs in zip(boxes, labels, strict=True)]
     if form.startswith("gridsight"):
         network = hardware.place(build(name, 7, detector=DETECTOR.detector))
-        (phase,) = joint(network, DETECTOR.loss)
         network.backbone.eval().stages[: DETECTOR.frozen_stages].requires_grad_(False)
-        targets = (boxes, labels, labels > 0, labels < 0)
-        losses = compiled_if_asked(phase.losses, form)
+        losses = compiled_if_asked(network.losses, form)
         return network, hardware.autocast()(lambda: sum(losses(images, targets).values()))
     import faster_rcnn
 
     network = faster_rcnn.build(7, WholeImage(DETECTOR_SIDE, DETECTOR_SIDE), hardware)
     if form == "compiled":
         network.backbone.compile()
-    targets = [{"boxes": some, "labels": theirs} for some, theirs in zip(boxes, labels, strict=True)]
     return network, lambda: sum(network(list(images.sigmoid()), targets).values())
 
 

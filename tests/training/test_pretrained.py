@@ -6,9 +6,10 @@ from torch.nn import functional as F
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.card import Card, Category, Normalisation
-from gridsight.core.resize import Square
+from gridsight.core.resize import Square, WholeImage
 from gridsight.networks import build_for
 from gridsight.training.recipes import papers
+from gridsight.training.recipes.detector import DETECTOR, PYRAMID
 from gridsight.training.tasks import make_graph
 
 A = Card(architecture="vgg11", classes=(Category("a"), Category("b")), resize=Square(32, 32))
@@ -66,3 +67,20 @@ def test_hes_initialisation_allows_for_pixels_that_keep_their_range():
     assert spread(Normalisation(std=(1 / 255,) * 3)) == pytest.approx(
         spread(Normalisation(std=(0.25,) * 3)), rel=0.01
     )
+
+
+def test_a_detector_keeps_the_classes_that_it_knows_among_new_ones():
+    def card(*names):
+        return Card(
+            architecture="rfcn_resnet18",
+            detector=PYRAMID,
+            classes=tuple(map(Category, names)),
+            thresholds=(0.5,) * len(names),
+            resize=WholeImage(64, 64),
+        )
+
+    trained = build_for(start := card("cat", "dog", "person"))
+    tuned = make_graph(card("helmet", "Person", "cat"), Graph(trained, start), DETECTOR).network
+    background, cat, dog, person = trained.score_maps.weight.chunk(4)
+    expected = torch.cat((background, (cat + dog + person) / 3, person, cat))
+    torch.testing.assert_close(tuned.score_maps.weight, expected)

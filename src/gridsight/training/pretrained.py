@@ -4,12 +4,15 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+from torch import Tensor
+
 from gridsight.artifacts.bare_weights import DETR, is_bare_checkpoint, load_checkpoint, load_detr_backbone
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locate import locate
 from gridsight.artifacts.weights import load_graph
 from gridsight.core.card import Card, TaskName, task_of
-from gridsight.core.detector import DETECTOR_PREFIX
+from gridsight.core.detector import DETECTOR_PREFIX, PRETRAINED_DETECTOR
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import DINOV2, has_weights, in_catalog, is_timm, require_in_catalog, split_tag
 from gridsight.networks import Network, backbone_spec, vgg
@@ -47,6 +50,8 @@ def starting_card(weights: str | None) -> Card | None:
 
 def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> Pretrained:
     """`model` is a catalog name with an optional `.tag`. `weights` is a model, a checkpoint or `none`."""
+    if model == PRETRAINED_DETECTOR:
+        raise GridsightError(f"{model}: names trained weights, not a network; use --weights {model} instead")
     architecture, tag = split_tag(model or DEFAULT_MODELS[task])
     require_in_catalog(architecture)
     backbone = architecture.removeprefix(DETECTOR_PREFIX)
@@ -84,9 +89,7 @@ def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> P
 
 def transfer_weights(source: Graph, network: Network, card: Card) -> None:
     """Copy weights from `source` into `network`, which was built for `card`."""
-    slots, known = network.state_dict(), source.card.class_indices()
-    # A detector's score maps begin with the background's.
-    first = int(source.card.task == "detection")
+    slots = network.state_dict()
     seeding = card.architecture in backbone_spec(source.card.architecture).seeds
     if source.card.detector and _layout(source.network) != _layout(network):
         log.warning("This recipe's detector has other layers than the starting one, so some begin untrained")
@@ -94,15 +97,27 @@ def transfer_weights(source: Graph, network: Network, card: Card) -> None:
         if name not in slots or (seeding and not name.startswith(_SEEDING)):
             continue
         if name.startswith(("output.", "score_maps.")):
-            # A trained class among untrained ones would win every image, so all carry over or none.
-            if not source.card.knows(card.names):
-                continue
-            rows = [*range(first), *(first + known[label] for label in card.names)]
-            tensor = tensor.unflatten(0, (first + len(source.card.classes), -1))[rows].flatten(0, 1)
-        if name == "summary.fc6.weight":
+            tensor = _for_classes(tensor, source.card, card.names)
+        elif name == "summary.fc6.weight":
             tensor = vgg.for_window(tensor, slots[name].shape[1])
-        if slots[name].shape == tensor.shape:
+        if tensor is not None and slots[name].shape == tensor.shape:
             slots[name].copy_(tensor)
+
+
+def _for_classes(tensor: Tensor, source: Card, names: list[str]) -> Tensor | None:
+    """A last layer's weights or biases for the classes `names`, or None if it should begin untrained."""
+    known = source.class_indices()
+    if source.detector is None:
+        # A trained class among untrained ones would win every image, so all carry over or none.
+        return tensor[[known[name] for name in names]] if source.knows(names) else None
+    known = {name.casefold(): index for name, index in known.items()} | known
+    indices = [known.get(name, known.get(name.casefold())) for name in names]
+    if all(index is None for index in indices):
+        return None
+    # The background's maps come first. A new class begins as the mean class: an object, but a doubtful one.
+    background, *classes = tensor.chunk(1 + len(source.classes))
+    mean = torch.stack(classes).mean(0)
+    return torch.cat([background, *(mean if index is None else classes[index] for index in indices)])
 
 
 def _layout(detector: Network) -> dict[str, tuple[int, ...]]:

@@ -122,9 +122,9 @@ class RFCN(nn.Module):
             maps = torch.cat((self.score_maps(maps), self.box_maps(maps)), dim=1)
         return SharedMaps(anchor_scores or self.proposer(levels), maps, (images.shape[2], images.shape[3]))
 
-    def score_anchors(self, images: Tensor) -> AnchorScores:
+    def score_anchors(self, images: Tensor, stages: list[Tensor] | None = None) -> AnchorScores:
         """The proposal network alone, without the layers that only regions need."""
-        stages = self.neck.read(self.backbone, images, self.neck.proposal_depth)
+        stages = stages or self.neck.read(self.backbone, images, self.neck.proposal_depth)
         return self.proposer(self.neck.for_proposals(stages, images))
 
     def propose(self, maps: SharedMaps, count: int) -> tuple[Tensor, Tensor]:

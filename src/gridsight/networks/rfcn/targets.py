@@ -54,6 +54,15 @@ class Objects(NamedTuple):
             )
         return cls(*(tensor.to(images.device) for tensor in (corners, labels, wanted, ignored)))
 
+    def with_empty_images(self, count: int) -> Self:
+        """Followed by images that are known to hold nothing."""
+
+        def extended(values: Tensor, fill: bool) -> Tensor:
+            return torch.cat((values, values.new_full((count, *values.shape[1:]), fill)))
+
+        labelled = None if self.labelled is None else extended(self.labelled, True)
+        return type(self)(*(extended(values, False) for values in self[:4]), labelled)
+
     def ignoring(self, regions: Tensor, marked: Tensor) -> Self:
         """With the (N, R) `marked` of (N, R, 4) regions as further ignored boxes."""
         return self._replace(

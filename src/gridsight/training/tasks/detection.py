@@ -24,7 +24,7 @@ from gridsight.training.recipes.detector import DetectorRecipe
 from gridsight.training.recipes.schema import Context
 from gridsight.training.sampling import MicroBatch
 from gridsight.training.tasks.base import UNCALIBRATED_THRESHOLD, Batch, Phase, Task
-from gridsight.training.tasks.detection_crops import Cropper, WholeScenes, stack_scenes
+from gridsight.training.tasks.detection_crops import CANDIDATES, Cropper, WholeScenes, stack_scenes
 from gridsight.training.tasks.detection_echo import Echo
 
 _MINUTES_FOR_RESNET50 = 8
@@ -64,9 +64,17 @@ class DetectionTask(Task):
         return model, DETR if model == "rfcn_resnet50" else None
 
     def batch(self, step: int, micro_batch: MicroBatch) -> Batch:
-        """Pixels, then the fields of `Objects`."""
-        pixels, objects = stack_scenes(self._scenes.draw(self.seed, step, micro_batch))
-        return pixels, *(field for field in objects if field is not None)
+        """Pixels, then the fields of `Objects`. Rows of pixels past their last are background candidates."""
+        scenes = self._scenes.draw(self.seed, step, micro_batch)
+        pixels, objects = stack_scenes(scenes)
+        targets = list(objects[:4])
+        if self.split.label_sets is not None:
+            labelled = self.split.labelled(len(self.card.classes), [scene.image for scene in scenes])
+            targets.append(torch.from_numpy(labelled))
+        mines = isinstance(self._scenes, Cropper) and self._recipe.training == "joint"
+        if mines and (candidates := self._scenes.draw_background(self.seed, step, micro_batch)):
+            pixels = torch.cat((pixels, stack_scenes(candidates)[0]))
+        return pixels, *targets
 
     def load(self, step: int, micro_batch: MicroBatch) -> Batch:
         """With echoing, the numbers of the batch and the micro-batch come after the targets."""
@@ -76,7 +84,7 @@ class DetectionTask(Task):
         return *batch, torch.tensor((number, micro_batch.number)), jitter
 
     def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
-        for pixels, boxes, labels, wanted, *_ in zip(*(tensor.numpy() for tensor in batch), strict=True):
+        for pixels, boxes, labels, wanted, *_ in zip(*(tensor.numpy() for tensor in batch), strict=False):
             yield pixels, labels[wanted], boxes[wanted]
 
     def phases(self, network: Network) -> Sequence[Phase]:
@@ -95,8 +103,28 @@ class DetectionTask(Task):
             stages = self._echo.maps(number, micro_batch, partial(network.backbone_maps, images))
             if not torch.is_autocast_enabled(images.device.type):
                 stages = [maps.float() for maps in stages]
-        maps = network.shared_maps(images, stages=stages)
-        return joint_losses(network, maps, Objects(*targets), self._recipe.loss)
+        objects = Objects(*targets)
+        if (crops := len(objects.boxes)) < len(images):
+            hardest = _hardest(network, images[crops:], stages and [maps[crops:] for maps in stages])
+            rows = torch.cat((torch.arange(crops, device=images.device), crops + hardest))
+            images, stages = _rows(images, rows), stages and [_rows(maps, rows) for maps in stages]
+            objects = objects.with_empty_images(len(hardest))
+        return joint_losses(network, network.shared_maps(images, stages=stages), objects, self._recipe.loss)
+
+
+def _hardest(network: RFCN, candidates: Tensor, stages: list[Tensor] | None) -> Tensor:
+    """The rows of the background crops in which the network is now surest of an object."""
+    training = [layer for layer in network.modules() if layer.training]
+    with torch.no_grad():
+        objectness = network.eval().score_anchors(candidates, stages).logits.amax(dim=1)
+    for layer in training:
+        layer.training = True
+    torch.clear_autocast_cache()  # It holds casts of the weights that no gradient could pass through.
+    return objectness.topk(len(candidates) // CANDIDATES).indices
+
+
+def _rows(maps: Tensor, rows: Tensor) -> Tensor:
+    return maps[rows].contiguous(memory_format=torch.channels_last)
 
 
 def alternating(network: RFCN, settings: DetectorLoss) -> list[Phase]:

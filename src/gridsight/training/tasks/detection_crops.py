@@ -18,6 +18,7 @@ from gridsight.core.arrays import Flags, Floats, Indices, Pixels
 from gridsight.core.geometry import areas
 from gridsight.core.resize import PADDING_GREY, WholeImage
 from gridsight.data import Split
+from gridsight.data.background import is_background
 from gridsight.networks.rfcn.targets import Objects
 from gridsight.training import sampling
 from gridsight.training.augment import log_uniform, random_flip, resized_crop
@@ -35,6 +36,10 @@ _ZOOM_BANDS = 4
 """The range of zooms is cut into these, so that an object shown smaller gets a smaller crop."""
 _ANYWHERE_SHARE = 0.1
 """Of crops, those placed without regard to objects, which is how background and empty images are seen."""
+_BACKGROUND_SHARE = 0.15
+"""Crops of `--background` images that are learned from, for each other crop."""
+CANDIDATES = 3
+"""Each of those is the hardest of this many."""
 _LEAST_VISIBLE = 0.3
 """An object with less of its area in the crop is ignored: neither a target nor background."""
 _ROOM = 1.15
@@ -44,6 +49,8 @@ _ROOM = 1.15
 class Scene(NamedTuple):
     """What the network is shown of one image, and the objects in it."""
 
+    image: int
+    """Its position in the split."""
     pixels: Pixels
     boxes: Floats
     labels: Indices
@@ -72,7 +79,7 @@ class Cropper:
         self.pixels_per_step = recipe.batch_size * int(_SHAPES[0].prod())
         self._split, self._resize, self._augmentation = split, resize, recipe.augmentation
         self._images = ImageCache(resize, resize.short_side * max(self._augmentation.zoom))
-        self._owners = split.owners()
+        self._owners, self._background = split.owners(), np.flatnonzero(is_background(split))
         # Square roots: sparse images and rare classes are favoured, but not until they are memorised.
         weights = ~split.ignored / np.sqrt(np.diff(split.offsets)[self._owners])
         weights /= np.sqrt(np.bincount(split.labels, weights).clip(1e-9))[split.labels]
@@ -93,9 +100,9 @@ class Cropper:
 
     def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
         """Every micro-batch of a step has crops of the same size, so that no device waits for another."""
-        choice = _weighted_choice(self._shape_weights, np.random.default_rng((seed, 0, step)))
+        choice, places = self._layout(seed, step, micro_batch)
         shape, crops = _SHAPES[choice], []
-        for place in micro_batch.places(max(micro_batch.of, round(self.pixels_per_step / shape.prod()))):
+        for place in places:
             random = np.random.default_rng((seed, 1 + place, step))
             view = self._views[choice][_weighted_choice(self._view_weights[choice], random)]
             band, box = divmod(int(view), len(self._owners))
@@ -106,6 +113,24 @@ class Cropper:
                 index, focus = int(self._owners[box]), self._split.boxes[box]
             crops.append(self._crop(index, focus, shape, zoom, random))
         return crops
+
+    def draw_background(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
+        """Crops of background images to go with `draw`'s: `CANDIDATES` for each one to learn from."""
+        choice, places = self._layout(seed, step, micro_batch)
+        crops = []
+        for place in places if len(self._background) else ():
+            random = np.random.default_rng((seed, 1 + place, step, 1))
+            if random.random() < _BACKGROUND_SHARE:
+                for index in random.choice(self._background, CANDIDATES).tolist():
+                    zoom = log_uniform(random, self._augmentation.zoom)
+                    crops.append(self._crop(index, None, _SHAPES[choice], zoom, random))
+        return crops
+
+    def _layout(self, seed: int, step: int, micro_batch: MicroBatch) -> tuple[int, range]:
+        """Which of the shapes a step has, and the micro-batch's places among its crops."""
+        choice = _weighted_choice(self._shape_weights, np.random.default_rng((seed, 0, step)))
+        count = max(micro_batch.of, round(self.pixels_per_step / _SHAPES[choice].prod()))
+        return choice, micro_batch.places(count)
 
     def _crop(
         self, index: int, focus: Floats | None, shape: Indices, zoom: float, random: Generator
@@ -139,7 +164,7 @@ class Cropper:
         canvas = Image.new("RGB", tuple(shape.tolist()), (PADDING_GREY,) * 3)
         canvas.paste(image, (left, top))
         boxes = (boxes + np.array((left, top) * 2)).astype(np.float32)
-        return Scene(np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
+        return Scene(index, np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
 
 
 def _first_shapes_holding(extents: Floats) -> Indices:
@@ -175,4 +200,4 @@ class WholeScenes:
         boxes = sample.boxes * np.divide(shown * 2, decoded.size * 2)
         if self._flips:
             image = random_flip(image, random, boxes)
-        return Scene(np.asarray(image), boxes.astype(np.float32), sample.labels, sample.ignored)
+        return Scene(index, np.asarray(image), boxes.astype(np.float32), sample.labels, sample.ignored)

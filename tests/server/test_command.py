@@ -11,6 +11,7 @@ import pytest
 from gridsight.api.serve import serve
 from gridsight.core.errors import GridsightError
 from gridsight.server.policy import Access
+from gridsight.server.runner import bind
 from tests.helpers import cli, python
 from tests.server.models import TOKEN, colour_classifier, plain
 
@@ -108,6 +109,13 @@ def test_a_busy_port_is_named():
         port = taken.getsockname()[1]
         with pytest.raises(GridsightError, match=f"port {port}: .*choose another"):
             serve("not-yet-loaded", port=port)
+
+
+def test_a_port_that_is_taken_while_the_model_loads_is_named(monkeypatch):
+    with bind(Access(), 0) as other:
+        monkeypatch.setattr("gridsight.api.serve._warm_up", lambda *_: other.listen())
+        with pytest.raises(GridsightError, match="choose another"):
+            serve(colour_classifier(), port=other.getsockname()[1])
 
 
 def test_the_documented_client(start, tmp_path, monkeypatch, capsys):

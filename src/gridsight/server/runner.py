@@ -35,7 +35,7 @@ def bind(access: Access, port: int) -> socket.socket:
         listener.bind(address)
     except OSError as error:
         listener.close()
-        raise GridsightError(f"{host}, port {port}: {error.strerror}; choose another host or port") from None
+        raise _unavailable(host, port, error) from None
     return listener
 
 
@@ -44,7 +44,14 @@ def run(app: Starlette, listener: socket.socket) -> None:
     config = uvicorn.Config(
         app, ws="none", lifespan="on", log_config=None, access_log=False, server_header=False
     )
-    listener.listen(config.backlog)
     host, port = listener.getsockname()[:2]
+    try:
+        listener.listen(config.backlog)
+    except OSError as error:  # Two servers that start together can both bind.
+        raise _unavailable(host, port, error) from None
     log.info("Serving at http://%s:%d; Ctrl-C stops it", f"[{host}]" if ":" in host else host, port)
     uvicorn.Server(config).run([listener])
+
+
+def _unavailable(host: str, port: int, error: OSError) -> GridsightError:
+    return GridsightError(f"{host}, port {port}: {error.strerror}; choose another host or port")

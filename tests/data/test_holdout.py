@@ -114,6 +114,16 @@ def test_a_fixed_cameras_images_are_divided_with_a_warning_and_told_apart(tmp_pa
     ).seen.sum() == len(data.train)
 
 
+def test_a_mark_on_a_plain_ground_is_not_taken_for_a_copy_of_another(tmp_path):
+    for name in ("old", "new"):
+        for at in range(6):
+            noise = np.random.default_rng([at, name == "new"]).integers(120, 124, (64, 64), np.uint8)
+            noise[9 * at : 9 * at + 7, 11:18] = 0
+            save(Image.fromarray(noise), tmp_path / name / "ab"[at % 2] / f"{at}.png")
+    card = card_of(training_data(tmp_path / "old", seed=0))
+    assert not scoring_data(tmp_path / "new", cards=[card]).seen.any()
+
+
 def test_a_group_column_is_honoured_and_keeps_its_side_as_it_grows(tmp_path):
     def divided(each, patients=20):
         rows = [(patient, 100 * patient + at) for patient in range(patients) for at in range(each)]
@@ -126,6 +136,8 @@ def test_a_group_column_is_honoured_and_keeps_its_side_as_it_grows(tmp_path):
     small, grown = divided(2), divided(5)
     assert clips(grown.train).isdisjoint(clips(grown.val))
     assert clips(grown.val) == clips(small.val)
+    write(tmp_path / "leaky.csv", "image,label,group,split\n0-0,a,p,train\n1-101,b,q,train\n0-1,b,p,val")
+    assert "their group in train" in training_data(tmp_path / "leaky.csv", seed=0).warnings[0]
     alone = divided(10, patients=1)
     assert stems(alone.train).isdisjoint(stems(alone.val))
     assert "too few groups" in alone.warnings[0]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gridsight.core.arrays import Floats
+from gridsight.core.arrays import Flags, Floats
 
 SIDE = 24
 THUMBNAIL = np.dtype([("grey", np.uint8, (SIDE, SIDE)), ("colour", np.uint8, 3)])
@@ -22,6 +22,8 @@ _FAINTEST_DETAIL = 2.0
 """In grey levels. Anything fainter may be the noise of compression."""
 _LEAST_ENERGY = 0.002
 """Added to each pixel's, so that blank images are similar to nothing."""
+_PLAIN_RATIO = 0.15
+"""Of the median detail to its root mean square. About one photo in a hundred is below it."""
 _BATCH = 256
 
 
@@ -68,6 +70,13 @@ def low_frequencies(thumbnails: Thumbnails) -> Floats:
     """(N, 63) the 8 by 8 lowest cosines' amplitudes, without the mean. Their signs are a perceptual hash."""
     cosines = (np.cos(np.pi * np.outer(np.arange(8), _PIXELS + 0.5) / SIDE) * 2 / SIDE).astype(np.float32)
     return (cosines @ thumbnails["grey"].astype(np.float32) @ cosines.T).reshape(-1, 64)[:, 1:]
+
+
+def is_mostly_plain(thumbnails: Thumbnails) -> Flags:
+    """(N,) those whose detail is a few marks on an even ground, which another image could have by chance."""
+    grey = thumbnails["grey"].astype(np.float32)
+    detail = np.abs(grey - _blurred(grey, 1.5)).reshape(len(grey), -1)
+    return np.less(np.median(detail, axis=1), _PLAIN_RATIO * np.sqrt((detail**2).mean(axis=1)))
 
 
 def scrambled(values: NDArray[np.integer[Any]]) -> NDArray[np.uint64]:

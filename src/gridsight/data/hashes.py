@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from gridsight.core.arrays import Flags, Floats, Indices
 from gridsight.core.errors import GridsightError
-from gridsight.data.fingerprints import Thumbnails, batches, low_frequencies, scrambled
+from gridsight.data.fingerprints import Thumbnails, batches, is_mostly_plain, low_frequencies, scrambled
 
 Hashes: TypeAlias = NDArray[np.uint64]
 
@@ -35,7 +35,7 @@ def image_hashes(digests: Indices, thumbnails: Thumbnails, lookalikes: Indices) 
     for rows in batches(len(digests)):
         amplitudes = low_frequencies(thumbnails[rows])
         detailed = np.median(np.abs(amplitudes), axis=1) >= _LEAST_AMPLITUDE
-        distinctive = detailed & (lookalikes[rows] <= _MOST_LOOKALIKES)
+        distinctive = detailed & ~is_mostly_plain(thumbnails[rows]) & (lookalikes[rows] <= _MOST_LOOKALIKES)
         hashes[rows] = np.where(distinctive, _shortened(_signs(amplitudes)), hashes[rows])
     return hashes
 

@@ -19,7 +19,7 @@ from gridsight.data.hashes import decode_hashes, look_up
 from gridsight.data.index import Location, Locations, fitted, index_dataset
 from gridsight.data.inspection import inspect
 from gridsight.data.problems import Kind, refuse, summarise
-from gridsight.data.splits import TrainingData, training_data
+from gridsight.data.splits import NO_EMPTY_IMAGES, TrainingData, training_data
 
 log = logging.getLogger("gridsight")
 
@@ -62,7 +62,8 @@ def scoring_data(
         # Its boxes are fitted, and its problems are those of the images that were left out.
         dataset, chosen, name = replace(data.dataset, problems=()), data.val, "val"
         for warning in data.warnings:
-            log.warning("%s", warning)
+            if background is None or warning != NO_EMPTY_IMAGES:
+                log.warning("%s", warning)
     else:
         dataset, chosen, name = _chosen(dataset, name)
     if background is not None:
@@ -119,6 +120,8 @@ def _lacks_val(dataset: Dataset) -> bool:
 
 def _chosen(dataset: Dataset, asked: str | None) -> tuple[Dataset, Split, str]:
     """The dataset without other splits' problems, the images of every source, and a name for them."""
+    if asked == "train" and dataset.splits.keys() == {"all"}:
+        asked = "all"
     if asked is not None and asked not in dataset.splits:
         raise GridsightError(
             f"{dataset.title}: has no split '{asked}', only {', '.join(dataset.splits)}; name one of those"

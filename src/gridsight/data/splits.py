@@ -25,6 +25,10 @@ from gridsight.data.problems import Kind, refuse, summarise
 from gridsight.data.sampling import affordable_share, sample_of, sampled
 from gridsight.data.validation import Pool, choose_sides
 
+NO_EMPTY_IMAGES = (
+    "every val image has an object, so the scores say nothing of false alarms on other scenes; "
+    "add --background with a folder of such images"
+)
 _IMAGES_FOR_INTENSITY = 100
 
 
@@ -127,10 +131,7 @@ def training_data(
         f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{held_out}"
     )
     if dataset.task == "detection" and np.diff(val.offsets).all():
-        warnings.append(
-            "every val image has an object, so the scores say nothing of false alarms on other scenes; "
-            "add --background with a folder of such images"
-        )
+        warnings.append(NO_EMPTY_IMAGES)
     return TrainingData(
         dataset,
         train,

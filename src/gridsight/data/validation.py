@@ -13,7 +13,8 @@ from gridsight.data.fingerprints import Thumbnails
 from gridsight.data.hashes import Hashes, image_hashes, look_up
 from gridsight.data.holdout import Groups, group_images, hold_out
 
-_NOTABLE_SHARE = 0.05
+_NOTABLE_SHARE = 1 / 3
+"""Of a given `val`. Plain images resemble each other by chance, so fewer near-duplicates mean little."""
 
 
 class Sides(NamedTuple):
@@ -102,7 +103,8 @@ def _completed(pool: Pool, sides: Sides, groups: Groups, seen: Flags) -> Sides:
             "val says little about others: add a `group` column or a val split"
         )
     related = int(np.isin(groups.ids[sides.val], groups.ids[sides.train]).sum())
-    if related > _NOTABLE_SHARE * sides.val.sum():
+    shares_a_group = np.intersect1d(split.groups[sides.val], split.groups[sides.train]).any()
+    if shares_a_group or related > _NOTABLE_SHARE * sides.val.sum():
         warnings.append(
             f"{related:,} of val's {sides.val.sum():,} images have a near-duplicate or their group in train, "
             "which raises the scores; without a val split, gridsight keeps such images together"

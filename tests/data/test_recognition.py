@@ -47,6 +47,9 @@ def stems_by_split(dataset):
         ("cat/a.txt", "nut 10 20 30 40", "may hold labels"),
         ("metadata.jsonl", '{"file_name": "cat/a.jpg", "kind": 3}', "may hold labels"),
         ("kinds.csv", "foto,sorte\na,nut\nb,bolt", "has no header"),
+        ("cat/a.pts", "1 2", "may hold labels"),
+        ("labels.txt", "a nut\nb bolt", "may hold labels"),
+        ("val.txt", "cat/a.jpg", "lists images without classes"),
         ("gt/gt.txt", "1,1,10,20,30,40", "may hold labels"),
     ],
 )
@@ -66,6 +69,7 @@ def test_files_that_hold_no_labels_do_not(pets):
         "sample_submission.csv": "image,label\na.jpg,cat",
         "predictions.csv": "image,label,score,error\ncat/a.jpg,dog,0.9,",
         "val-label-errors.csv": "image,split,label,suggested,score\ncat/a.jpg,val,cat,dog,0.9",
+        "cat/a.xmp": "<x/>",
         "test.txt": "to do",
         "features.npy": "\1",
         "runs/pets/run.json": '{"data": "a.jpg"}',
@@ -85,13 +89,16 @@ def test_files_that_hold_no_labels_do_not(pets):
     [
         ("images/a.png", "masks/a.png"),
         ("sick/images/a.png", "sick/masks/a.png"),
+        ("photos/a.png", "outlines/a.png"),
         ("sick/a.png", "sick/a_mask.png"),
         ("test/crack/a.png", "ground_truth/crack/b.png"),
     ],
 )
 def test_masks_are_no_class(tmp_path, photo, mask):
     save_images(tmp_path, [photo, "sound/c.png", mask])
-    Image.new("L", (80, 40)).save(tmp_path / mask)
+    outline = Image.new("L", (80, 40))
+    outline.paste(255, (10, 10, 30, 30))
+    outline.save(tmp_path / mask)
     with pytest.raises(GridsightError, match=r"is a segmentation mask|may be a split"):
         read_dataset(tmp_path)
 

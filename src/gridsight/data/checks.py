@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 
@@ -78,7 +79,9 @@ def _nothing_to_learn(dataset: Dataset) -> Iterator[Problem]:
 def _similar_names(dataset: Dataset) -> Iterator[Problem]:
     seen: dict[str, str] = {}
     for name in dataset.classes:
-        other = seen.setdefault("".join(name.casefold().replace("_", " ").split()), name)
+        other = seen.setdefault(
+            "".join(normalize("NFKC", name).casefold().rstrip(".").replace("_", " ").split()), name
+        )
         if other != name:
             message = f"{quoted(other)} and {quoted(name)} are read as two classes"
             yield Problem(Kind.CLASS_NAME, dataset.source, message)

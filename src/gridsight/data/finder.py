@@ -7,14 +7,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 
-from gridsight.core.images import IMAGE_SUFFIXES
 from gridsight.data import names
 from gridsight.data.limits import MAX_NESTING
 from gridsight.data.listing import Listing, image_stem, is_drawing
 from gridsight.data.paths import File
 from gridsight.data.problems import quoted
-
-_SUFFIX_SPELLINGS = IMAGE_SUFFIXES | {suffix.upper() for suffix in IMAGE_SUFFIXES}
 
 
 class ImageFinder:
@@ -154,8 +151,7 @@ class ImageFinder:
         images = self._listing[folder].images
         if images[(at := bisect_left(images, name)) : at + 1] == [name]:
             return [File(folder, name)]
-        dotted = images[bisect_left(images, name + ".") : bisect_left(images, name + "/")]  # "/" follows "."
-        return [File(folder, image) for image in dotted if image[len(name) :] in _SUFFIX_SPELLINGS]
+        return [File(folder, image) for image in self._listing[folder].with_stem(name)]
 
     def _namesakes(self, name: str, places: list[Path], near: Path, split: str) -> list[File]:
         """The images anywhere that a name may mean, without those that only happen to share it."""

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from gridsight.core.errors import GridsightError
 from gridsight.data import names
 from gridsight.data.alternatives import read_claimed
+from gridsight.data.archives import is_archive
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset
 from gridsight.data.inspection import inspect
@@ -144,7 +145,9 @@ def _from_layout(survey: Survey, unread: list[Problem]) -> Dataset:
         return dataset
     refuse(dataset.problems, Kind.MALFORMED, listed_by_check=False)
     if not survey.listing.has_images(survey.root):
-        raise GridsightError(
-            f"{survey.source}: holds no images: name the folder that has them, or a .zip itself"
+        archives = (name for name in survey.listing[survey.root].others if is_archive(survey.root / name))
+        advice = next(
+            (f"name {survey.root / name} itself" for name in archives), "name the folder that has them"
         )
+        raise GridsightError(f"{survey.source}: holds no images: {advice}")
     raise GridsightError(f"{survey.source}: holds no label files or folder per class. {HOW_TO_LABEL}")

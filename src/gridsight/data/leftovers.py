@@ -12,6 +12,7 @@ from gridsight.data.recognition import Claims
 from gridsight.data.survey import Survey
 
 _EXPORT = "export it as COCO, VOC, YOLO or CSV"
+_UNKNOWN = f"may hold labels, but in no format that is read: {_EXPORT}"
 _BINARY = {
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".numbers"), "is a spreadsheet: save it as CSV UTF-8"),
     **dict.fromkeys((".tfrecord", ".tfrecords", ".record"), f"is a TFRecord file: {_EXPORT}"),
@@ -55,8 +56,14 @@ def leftovers(claims: Claims, survey: Survey) -> Iterator[Problem]:
 def _unused(claims: Claims, survey: Survey) -> Iterator[tuple[File, str, int]]:
     for format, files in claims.files.items():
         for file in files:
-            if file not in survey.used and not names.is_class_list(file.name):
+            if file in survey.used:
+                continue
+            if not names.is_class_list(file.name):
                 yield file, f"holds {format.title} labels, but other files are read in its place", 0
+            elif b" " in (start := text.sample_of(file.path)).replace(b"\t", b" ") and _names_images(
+                start, survey
+            ):
+                yield file, _UNKNOWN, 0
     for file, declined in claims.unclaimed.items():
         if file not in survey.used and (
             why := _why_unread(file, declined.message if declined else "", survey)
@@ -88,7 +95,10 @@ def _why_unread(file: File, reason: str, survey: Survey) -> str:
     ):
         return reason
     if survey.is_named_after_image(file) or _BOX_NAME.search(file.name) or _names_images(start, survey):
-        return reason or f"may hold labels, but in no format that is read: {_EXPORT}"
+        is_list = all(map(is_image, start.decode(errors="replace").splitlines()[:1]))
+        return reason or (
+            "lists images without classes: add the class after each path" if is_list else _UNKNOWN
+        )
     return ""
 
 

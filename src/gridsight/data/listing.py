@@ -1,6 +1,7 @@
 """The files in folders, without the litter that systems and tools leave there."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -45,6 +46,14 @@ class Contents(NamedTuple):
     folders: list[str]
     images: list[str]
     others: list[str]
+
+    def with_stem(self, stem: str) -> list[str]:
+        """The images that are called `stem` and a suffix."""
+        start, end = (
+            bisect_left(self.images, stem + "."),
+            bisect_left(self.images, stem + "/"),
+        )  # "/" follows "."
+        return [name for name in self.images[start:end] if image_stem(name) == stem]
 
 
 class Listing:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from gridsight.core.arrays import Pixels
 from gridsight.core.errors import GridsightError, UnreadableImage
 from gridsight.core.images import decode
 from gridsight.data import names
@@ -18,13 +19,20 @@ _MAYBE_MASKS = re.compile(
     r"[-_. ]?(?<![a-z])(masks?|segm?|segmentations?|gt|labels?|annotations?)(?![a-z])", re.IGNORECASE
 )
 """These are also classes, of faces with and without a mask, say, or of cars."""
+_FEW_FOLDERS = 4
+_MOST_GREYS = 32
 _MOST_SUSPECTS = 10
-"""Each is compared with every image's name."""
 
 
 def refuse_masks(survey: Survey, folders: Collection[Path]) -> None:
     suspects = filter(None, (_suspect_in(folder, survey) for folder in sorted(folders)))
-    for path in islice(suspects, _MOST_SUSPECTS):
+    # A few folders may also be photos and their masks under any names.
+    unnamed = (
+        [folder / survey.listing[folder].images[0] for folder in folders]
+        if len(folders) <= _FEW_FOLDERS
+        else []
+    )
+    for path in [*islice(suspects, _MOST_SUSPECTS), *unnamed]:
         if _is_mask(path, folders, survey):
             raise GridsightError(
                 f"{path}: is a segmentation mask, and masks are not read. To detect, export the shapes as "
@@ -49,16 +57,22 @@ def _is_mask(path: Path, folders: Collection[Path], survey: Survey) -> bool:
             return True
     stems = {image_stem(path.name), _MAYBE_MASKS.sub("", image_stem(path.name))}
     twins = (
-        one / name for one in folders for name in survey.listing[one].images if image_stem(name) in stems
+        one / name
+        for one in folders
+        for stem in sorted(stems)
+        for name in survey.listing[one].with_stem(stem)
     )
-    photo = next((twin for twin in twins if twin != path), None)
-    return photo is not None and _is_flat(path) and not _is_flat(photo)
-
-
-def _is_flat(path: Path) -> bool:
-    """Whether nearly every pixel equals its neighbour, as no photo's do."""
+    if not (photo := next((twin for twin in twins if twin != path), None)):
+        return False
     try:
-        pixels = np.asarray(decode(path).image)
+        mask, image = (np.asarray(decode(one).image.convert("L")) for one in (path, photo))
     except UnreadableImage:
         return False
+    is_named = _MAYBE_MASKS.search(str(path.relative_to(survey.root)))
+    is_drawn = is_named or 1 < len(np.unique(mask)) <= _MOST_GREYS
+    return bool(is_drawn and mask.shape == image.shape and _is_flat(mask) and not _is_flat(image))
+
+
+def _is_flat(pixels: Pixels) -> bool:
+    """Whether nearly every pixel equals its neighbour, as no photo's do."""
     return bool((pixels[:, 1:] == pixels[:, :-1]).sum() > 0.85 * pixels.size)

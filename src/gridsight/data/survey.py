@@ -18,6 +18,11 @@ _LABEL_SUFFIX = re.compile(
     r"\.(xml|json|csv|tsv|txt|ya?ml|data|names|labels|jsonl|ndjson|geojson|manifest|odgt|lst|list|ann|gt|dat|tab"
     r"|xlsx?|ods|numbers|tfrecords?|record|parquet|feather|arrow|mat|pkl|pickle|np[yz]|h5|hdf5|db|sqlite|zip)"
 )
+_USUAL_SIDECAR = re.compile(
+    r"\.(xmp|aae|thm|pp3|dop|raw|dng|cr[23]|nef|arw|orf|raf|rw2|dcm|psd|xcf|svg|pdf|mp4|mov|avi|mkv|wav|mp3"
+    r"|[tjp][fg]w|prj|bin|pcd|ply|pt|cache|md5|sha\d+|dvc|bak|url|lnk|html?|md|py|ipynb|caption)|.*identifier"
+)
+"""From cameras, editors, sensors and downloads."""
 
 
 class Survey:
@@ -90,19 +95,25 @@ class Survey:
         return split if split and not self.is_named_after_image(file) else self.split_of(file.folder)
 
     def files(self) -> Iterator[File]:
-        """The named file, or every file below the named folder whose suffix a label file may have."""
+        """The named file, or every file below the named folder that may hold labels."""
         if self.stands_alone:
             yield File.at(self.source)
             return
         for folder, contents in self.listing.walk(self.root, self.is_off_limits):
             for name in contents.others:
-                if not _LABEL_SUFFIX.fullmatch((file := File(folder, name)).suffix):
+                if not _LABEL_SUFFIX.fullmatch(
+                    (file := File(folder, name)).suffix
+                ) and not self._is_odd_sidecar(file):
                     continue
                 if self._with_test or "test" not in name.lower() or self.split_of_file(file) != "test":
                     if self.wants(self.split_of(folder)):
                         yield file
                 elif not self.wants("test"):
                     self._test_files.append(file)
+
+    def _is_odd_sidecar(self, file: File) -> bool:
+        """A file that goes with an image, and is none of the usual kinds, may be some tool's labels."""
+        return not _USUAL_SIDECAR.fullmatch(file.suffix) and self.is_named_after_image(file)
 
     def is_off_limits(self, folder: Path) -> bool:
         return self._finder.is_off_limits(folder)

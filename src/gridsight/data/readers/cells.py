@@ -1,6 +1,7 @@
 """The rows of a CSV or TSV file, as spreadsheets and people save them."""
 
 import csv
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -22,6 +23,11 @@ class Header(NamedTuple):
     line: int
     """Data starts after it. 0 for a table without a header."""
     titles: list[str]
+
+
+def plain(title: str) -> str:
+    """In lower case, without punctuation or a unit in brackets, as in `xmin (px)`."""
+    return re.sub(r"\([^()]*\)|[\W_]", "", title.lower())
 
 
 def possible_headers(path: Path) -> Iterator[Header]:
@@ -80,7 +86,7 @@ def records(path: Path, *marks: str) -> Iterator[tuple[int, dict[str, str]]]:
     """Rows by their lower-case titles, after their line number. The header has one of `marks`."""
     for header in possible_headers(path):
         if (
-            not set(marks).isdisjoint(titles := [title.lower() for title in header.titles])
+            not set(marks).isdisjoint(titles := [title.lower().replace(" ", "_") for title in header.titles])
             and len(titles) > 1
         ):
             break

@@ -1,15 +1,16 @@
 """The header of a table: where it is, and what each column holds."""
 
-import re
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from gridsight.data import names
 from gridsight.data.listing import is_image
-from gridsight.data.problems import BadLabel, quoted
-from gridsight.data.readers.cells import Header, first_columns, possible_headers
+from gridsight.data.problems import BadLabel
+from gridsight.data.readers.cells import Header, first_columns, plain, possible_headers
 from gridsight.data.readers.text import is_flag, is_number
+from gridsight.data.readers.unknown_columns import NAME_THE_BOX, are_corners, doubtful_columns
 
 BoxForm: TypeAlias = Literal["corners", "corner and size", "centre and size"]
 
@@ -69,10 +70,10 @@ _ORIGINS: tuple[tuple[str, str, BoxForm], ...] = (
 _PACKED = ("packed corners", "packed size", "packed box")
 _BOX_ONLY = {*_CORNERS, "x centre", "y centre", *_PACKED}
 _PLURALS = {"labels", "classes", "categories", "tags", "findinglabels"}
-_NOT_CLASSES = {"fold", "kfold", "sex", "gender", "age", "index", "unnamed0", "isvalid"}
+_NOT_CLASSES = {"fold", "kfold", "sex", "gender", "age", "index", "unnamed0", "isvalid", "id", "patientid"}
+_RSNA = {"patientid", "x", "y", "target"}
+"""The pneumonia challenge calls each image after its patient."""
 _OPEN_IMAGES = {"imageid", "labelname"}
-_NAME_THE_BOX = "call a box's columns xmin, ymin, xmax and ymax, or remove them"
-_NUMBERS = re.compile(r"\W*(-?\d+(\.\d*)?[^\w.]+){3,}-?\d+(\.\d*)?\W*")
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ class Columns:
 
     @property
     def is_plural(self) -> bool:
-        return _plain(self.header.titles[self.at["label"]]) in _PLURALS
+        return plain(self.header.titles[self.at["label"]]) in _PLURALS
 
 
 def read_columns(path: Path) -> Columns:
@@ -114,19 +115,23 @@ def read_columns(path: Path) -> Columns:
     if "label" not in at:
         message = "has boxes but no `label` (or `class`) column: add one, or rename the one that it has"
         raise BadLabel(path, message, header.line)
-    is_open_images = set(map(_plain, titles)) >= _OPEN_IMAGES
+    is_open_images = set(map(plain, titles)) >= _OPEN_IMAGES
     if columns := _with_box(Columns(header, at)):
         numbers = (cell.replace(",", ".") for role in columns.box for cell in values[at[role]])
         return replace(
-            columns, relative=is_open_images and all(re.match(r"-?[01]?(\.|$)|.*e-", n) for n in numbers)
+            columns, relative=is_open_images and all(not is_number(n) or abs(float(n)) < 2 for n in numbers)
         )
     if at.keys() & _BOX_ONLY:
-        raise BadLabel(path, f"a box needs four columns: {_NAME_THE_BOX}", header.line)
-    if is_open_images and "confidence" in map(_plain, titles):
+        raise BadLabel(path, f"a box needs four columns: {NAME_THE_BOX}", header.line)
+    if is_open_images and "confidence" in map(plain, titles):
         raise BadLabel(
             path, "has Open Images' labels of whole images, which are not read: use its file of boxes"
         )
-    return Columns(header, at, unread=_numbers_besides(path, header, at, values))
+    used, images = {at.get(role) for role in ("image", "label", "split", "group")}, values[at["image"]]
+    others = {one: column for one, column in enumerate(values) if column and one not in used}
+    return Columns(
+        header, at, unread=doubtful_columns(path, header, others, repeats=len(set(images)) < len(images))
+    )
 
 
 def is_output(header: Header) -> bool:
@@ -146,18 +151,27 @@ def _find_header(path: Path) -> Header:
         if "image" in roles and _flag_columns(header, first_columns(path, header)):
             return header
         if len(cells) > 1 and is_image(cells[0]):
-            if len(cells) in (2, 6) and header.line == next(possible_headers(path)).line:
-                if len(cells) == 2:
-                    return Header(header.delimiter, 0, ["image", "label"])
-                retinanet = Header(header.delimiter, 0, ["image", *_CORNERS, "label"])
-                if _are_corners(*first_columns(path, retinanet)[1:5], slips=0.1):
-                    return retinanet
+            if headless := _headless(path, header):
+                return headless
             break
     raise BadLabel(
         path,
         "has no header that is understood: add one with `image` and `label`, and for boxes also "
         "`xmin,ymin,xmax,ymax`; or with `image` and a column of 0 and 1 for each class",
     )
+
+
+def _headless(path: Path, first_row: Header) -> Header | None:
+    """For rows of an image and a label, or keras-retinanet's. A line with as many cells may be a header."""
+    width = len(first_row.titles)
+    before = takewhile(lambda other: other.line < first_row.line, possible_headers(path))
+    if any(sum(map(bool, other.titles)) >= min(width, 6) for other in before):
+        return None
+    if width == 2:
+        return Header(first_row.delimiter, first_row.line - 1, ["image", "label"])
+    header = Header(first_row.delimiter, first_row.line - 1, ["image", *_CORNERS, "label"])
+    is_retinanet = width >= 6 and not any(first_row.titles[6:])
+    return header if is_retinanet and are_corners(*first_columns(path, header)[1:5], slips=0.1) else None
 
 
 def _with_box(columns: Columns) -> Columns | None:
@@ -179,46 +193,6 @@ def _with_box(columns: Columns) -> Columns | None:
     return None
 
 
-def _numbers_besides(
-    path: Path, header: Header, at: dict[str, int], values: list[list[str]]
-) -> tuple[int, ...]:
-    """Four columns of numbers in a row, in a table without a known box. Refused if they are like one."""
-    used = {at.get(role) for role in ("image", "label", "split", "group")}
-    others = [one for one, column in enumerate(values) if column and one not in used]
-    for one in others:
-        if all(len(cell) > 2000 or _NUMBERS.fullmatch(cell) for cell in values[one]) and not re.search(
-            r"\d:\d|\d-\d|\d/\d", values[one][0]
-        ):
-            message = f"{quoted(header.titles[one])} holds lists of numbers: call it `bbox`, or remove it"
-            raise BadLabel(path, message, header.line)
-    numeric = {one for one in others if all(map(is_number, values[one]))}
-    runs = [run for one in sorted(numeric) if numeric >= set(run := tuple(range(one, one + 4)))]
-    for run in runs:
-        first, second, third, fourth = (values[one] for one in run)
-        axes = sum(bool(re.search(r"^[xy]|[xy]\d?$", _plain(header.titles[one]))) for one in run)
-        is_box = _are_corners(first, second, third, fourth) or _are_corners(first, third, second, fourth)
-        if (
-            is_box
-            or axes == 4
-            or (axes == 2 and re.search(r"^w.*,h", ",".join(_plain(header.titles[one]) for one in run[2:])))
-        ):
-            listed = ", ".join(quoted(header.titles[one]) for one in run)
-            raise BadLabel(
-                path,
-                f"{listed} look like a box, but are not known by these names: {_NAME_THE_BOX}",
-                header.line,
-            )
-    return tuple(sorted({one for run in runs for one in run}))
-
-
-def _are_corners(*columns: list[str], slips: float = 0) -> bool:
-    """Whether these columns hold numbers that rise as left, top, right and bottom do."""
-    rows = list(zip(*columns, strict=False))
-    numbers = [[float(cell.replace(",", ".")) for cell in row] for row in rows if all(map(is_number, row))]
-    rising = sum(left < right and top < bottom for left, top, right, bottom in numbers)
-    return rising >= max(1, (1 - slips) * len(rows))
-
-
 def _flag_columns(header: Header, values: list[list[str]]) -> tuple[int, ...]:
     """The columns of the classes: several, whose first rows hold mostly 0 and 1. Others are notes."""
     roles = _roles(header.titles)
@@ -228,25 +202,19 @@ def _flag_columns(header: Header, values: list[list[str]]) -> tuple[int, ...]:
     flags = tuple(
         at
         for at, (title, column) in enumerate(zip(header.titles, values, strict=True))
-        if title
-        and at not in taken
-        and _plain(title) not in _NOT_CLASSES
-        and not _plain(title).endswith("tid")
+        if title and at not in taken and plain(title) not in _NOT_CLASSES
         if 2 * sum(is_flag(cell.removeprefix("-")) for cell in column) >= len(column)
     )
     return flags if len(flags) > 1 and any(values[at] for at in flags) else ()
 
 
-def _plain(title: str) -> str:
-    """A unit in brackets, as in `xmin (px)`, is no part of the name."""
-    return re.sub(r"\([^()]*\)|[\W_]", "", title.lower())
-
-
 def _roles(titles: list[str]) -> dict[str, list[int]]:
     """For each role, the columns with its best spelling."""
-    unused = dict(enumerate(map(_plain, titles)))
-    if {"x0", "y0"} <= (plain := set(unused.values())) and "x2" not in plain:
+    unused = dict(enumerate(map(plain, titles)))
+    if {"x0", "y0"} <= (known := set(unused.values())) and "x2" not in known:
         unused = {at: _FROM_ZERO.get(title, title) for at, title in unused.items()}
+    if known >= _RSNA:
+        unused = {at: title.replace("patientid", "id") for at, title in unused.items()}
     roles = {}
     for role, groups in _SPELLINGS.items():
         for group in map(str.split, groups):

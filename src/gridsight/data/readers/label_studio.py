@@ -20,8 +20,9 @@ from gridsight.data.readers.geometry import Box, around_ellipse, around_points
 from gridsight.data.readers.shapes import Collector, Shape
 
 _KEYS = re.compile(
-    rb'annotation_id|annotator|lead_time|rectanglelabels|"(?:data|result|annotations|completions)"'
+    rb'(?i)annotation[_ ]id|annotator|lead_time|rectanglelabels|"(?:data|result|annotations|completions)"'
 )
+_TASK_KEYS = ({"data", "annotations"}, {"data", "completions"}, {"result", "lead_time"})
 _BOOKKEEPING = {
     "id",
     "annotation_id",
@@ -39,9 +40,9 @@ _UPLOAD_PREFIX = re.compile(r"(?<=/)[0-9a-f]{8}-(?=[^/]+$)")
 class _Region(msgspec.Struct):
     """A shape or a choice, with whichever of these fields its kind has."""
 
-    x: float | None = None
+    x: float = math.nan
     y: float = math.nan
-    width: float | None = None
+    width: float = math.nan
     height: float = math.nan
     across: float | None = msgspec.field(name="radiusX", default=None)
     down: float = msgspec.field(name="radiusY", default=math.nan)
@@ -84,14 +85,12 @@ class _Entry(NamedTuple):
 
 
 def _recognise(path: Path, start: bytes) -> bool:
-    is_json = path.suffix.lower() == ".json"
-    keys = {key.strip(b'"').decode() for key in _KEYS.findall(start)}
-    if is_json and not start.lstrip().startswith(b"["):
-        return False
-    is_task = is_json and (
-        ("data" in keys and keys & {"annotations", "completions"}) or {"result", "lead_time"} <= keys
-    )
-    return bool(is_task or "rectanglelabels" in keys or {"annotation_id", "annotator"} <= keys)
+    keys = {key.strip(b'"').lower().replace(b" ", b"_").decode() for key in _KEYS.findall(start)}
+    is_flat = "rectanglelabels" in keys or {"annotation_id", "annotator"} <= keys
+    if path.suffix.lower() != ".json":
+        return is_flat
+    has_tasks = any(keys >= pair for pair in _TASK_KEYS)
+    return start.lstrip().startswith(b"[") and (is_flat or has_tasks)
 
 
 def _read(files: list[File], builder: DatasetBuilder) -> Dataset:
@@ -223,8 +222,10 @@ def _box(region: _Region) -> Box | None:
     """In fractions of the image. Shapes turn clockwise about their x and y, by an angle among pixels."""
     if region.points:
         return around_points([x / 100 for x, _ in region.points], [y / 100 for _, y in region.points])
-    if region.x is None or (region.across is None and math.isnan(region.height)):
+    if region.across is None and math.isnan(region.height):
         return None
+    if math.isnan(region.x + region.y + (region.width if region.across is None else region.down)):
+        raise ValueError("a region lacks a coordinate: export the project again")
     width, height = region.original_width or 0, region.original_height or 0
     if region.rotation and not (width and height):
         raise ValueError("a rotated region needs `original_width` and `original_height`")
@@ -234,7 +235,7 @@ def _box(region: _Region) -> Box | None:
         box = around_ellipse(x, y, region.across * aspect, region.down, degrees)
     else:
         turn = complex(math.cos(math.radians(degrees)), math.sin(math.radians(degrees)))
-        side = (region.width or 0) * aspect
+        side = region.width * aspect
         corners = [
             complex(x, y) + turn * complex(across, down)
             for across in (0, side)

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import filterfalse
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,6 +16,10 @@ from gridsight.data.problems import Kind, Problem, quoted
 BLANK = "\0"
 """Stands for an empty cell, until it is known whether that is an empty list or a label not yet given."""
 
+_Lists: TypeAlias = dict[str, list[str]]
+"""The names in each distinct cell."""
+_Report: TypeAlias = Callable[[Kind, str, str], None]
+
 _MOST_SLIPS = 0.02
 _FEW_ROWS = 4
 _LIST = re.compile(r"""\[(.*)\]|[({](\s*['"].*)[)}]""", re.DOTALL)
@@ -23,60 +29,58 @@ _STRUCTURE = re.compile(r"""[\[(]\s*[\[{(]|\{.*['"]\s*:""", re.DOTALL)
 
 def split_lists(dataset: Dataset, *, plural: bool) -> Dataset:
     """`dataset.classes` are whole cells, one for each image. `plural` is for a title such as `tags`."""
-    cells = dataset.classes
-    counts = sum(
-        (np.bincount(split.labels, minlength=len(cells)) for split in dataset.splits.values()),
-        np.zeros(len(cells), int),
-    )
     problems: list[Problem] = []
 
     def report(kind: Kind, cell: str, message: str) -> None:
         problems.append(_at_first(dataset, cell, kind, f"{quoted(cell)} {message}"))
 
-    lists = {cell: _listed(cell) for cell in cells}
-    if cell := next(
-        (cell for cell in cells if _STRUCTURE.match(cell) or _is_vector(cell, lists[cell])), None
-    ):
-        report(
-            Kind.MALFORMED, cell, "is data, not a class: write class names, joined by | if there are several"
-        )
+    lists = {cell: _listed(cell) for cell in dataset.classes}
+    if data := [cell for cell, found in lists.items() if _STRUCTURE.match(cell) or _is_vector(cell, found)]:
+        report(Kind.MALFORMED, data[0], "is data, not a class: write class names, joined by | if several")
     if all(len(found) < 2 for found in lists.values()):
         lists = _split_at_words(lists, plural, report)
-    several = [cell for cell in cells if len(lists[cell]) > 1]
-    rows, rows_with_several = (
-        int(counts.sum()),
-        sum(int(counts[cells.index(cell)]) for cell in several[:1000]),
-    )
-    is_rare = (
-        rows_with_several <= max(1, rows * _MOST_SLIPS)
-        and (rows > _FEW_ROWS or not plural)
-        and len(several) < 1000
-    )
-    if several and is_rare and all(";" in cell for cell in several):
-        advice = "correct it, or join classes with | if images may have several"
-        report(Kind.MALFORMED, several[0], f"has several classes, where nearly every row has one: {advice}")
-    elif several and is_rare and rows > _FEW_ROWS:
-        report(Kind.CLASS_NAME, several[0], "has several classes, which makes the whole dataset multi-label")
-    if several:
-        lists = {
-            cell: [name for name in found if not names.means_nothing_found(name)]
-            for cell, found in lists.items()
-        }
-    if all(lists[cell] == [cell] for cell in cells):
-        return replace(dataset, problems=(*dataset.problems, *problems))
-
+    blanks_are_empty = _are_lists_common(dataset, lists, plural, report)
+    if any(len(found) > 1 for found in lists.values()):
+        lists = {cell: list(filterfalse(names.means_nothing_found, found)) for cell, found in lists.items()}
+    dataset = replace(dataset, problems=(*dataset.problems, *problems))
+    if BLANK in lists and not blanks_are_empty:
+        dataset = _without_blanks(dataset)
+    if all(found == [cell] for cell, found in lists.items()):
+        return dataset
     classes = tuple(sorted({name for found in lists.values() for name in found}))
     position = {name: at for at, name in enumerate(classes)}
-    labels = [sorted({position[name] for name in lists[cell]}) for cell in cells]
-    blank = cells.index(BLANK) if BLANK in cells and (not several or is_rare) else -1
-    splits = {}
+    labels = [sorted({position[name] for name in found}) for found in lists.values()]
+    splits = {name: _expanded(split, labels) for name, split in dataset.splits.items()}
+    return replace(dataset, classes=classes, splits=splits)
+
+
+def _are_lists_common(dataset: Dataset, lists: _Lists, plural: bool, report: _Report) -> bool:
+    """A rare list may be a slip, or a note after a semicolon."""
+    if not (several := [cell for cell, found in lists.items() if len(found) > 1]):
+        return False
+    lengths = np.array(list(map(len, lists.values())))
+    is_list = np.concatenate([lengths[split.labels] > 1 for split in dataset.splits.values()])
+    if is_list.sum() > max(1, len(is_list) * _MOST_SLIPS) or (plural and len(is_list) < 3):
+        return True
+    is_small = len(is_list) <= _FEW_ROWS
+    has_known_parts = all(name in lists for name in lists[several[0]])
+    if all(";" in cell for cell in several) and not (plural and is_small and has_known_parts):
+        advice = "correct it, or join classes with | if images may have several"
+        report(Kind.MALFORMED, several[0], f"has several classes, where nearly every row has one: {advice}")
+    elif not is_small:
+        report(Kind.CLASS_NAME, several[0], "has several classes, which makes the whole dataset multi-label")
+    return plural and is_small
+
+
+def _without_blanks(dataset: Dataset) -> Dataset:
+    blank, splits, problems = dataset.classes.index(BLANK), {}, []
     for name, split in dataset.splits.items():
         for at in np.flatnonzero(split.labels == blank).tolist():
             message = f"{quoted(split.paths[at].name)} has no label, and is left out"
             problems.append(Problem(Kind.UNLABELLED, split.origins[at], message, int(split.lines[at]), name))
         if len(kept := split.subset(np.flatnonzero(split.labels != blank))):
-            splits[name] = _expanded(kept, labels)
-    return replace(dataset, classes=classes, splits=splits, problems=(*dataset.problems, *problems))
+            splits[name] = kept
+    return replace(dataset, splits=splits, problems=(*dataset.problems, *problems))
 
 
 def refuse_a_row_per_label(dataset: Dataset) -> Dataset:
@@ -115,38 +119,26 @@ def _is_vector(cell: str, items: list[str]) -> bool:
     return cell.startswith("[") and len(items) > len(set(items)) and set(items) <= {"0", "1", "0.0", "1.0"}
 
 
-def _split_at_words(
-    lists: dict[str, list[str]], plural: bool, report: Callable[[Kind, str, str], None]
-) -> dict[str, list[str]]:
+def _split_at_words(lists: _Lists, plural: bool, report: _Report) -> _Lists:
     """Commas and spaces are common within names, so they separate only what is plainly a combination."""
     whole = {name for found in lists.values() for name in found}
     for separator, called in ((",", "commas"), (" ", "spaces")):
         parts = {
-            cell: [part.strip() for name in found for part in name.split(separator) if part.strip()]
+            cell: list(filter(None, map(str.strip, "".join(found).split(separator))))
             for cell, found in lists.items()
         }
         joined = [cell for cell, found in parts.items() if len(found) > 1]
         combined = [
-            cell
-            for cell in joined
-            if all(
-                part in whole or (part.isdigit() and cell.replace(separator, "").replace(" ", "").isdigit())
-                for part in parts[cell]
-            )
+            cell for cell in joined if whole.issuperset(parts[cell]) or "".join(parts[cell]).isdigit()
         ]
-        recombined = len(whole) > len({part for found in parts.values() for part in found})
-        if len(combined) == len(joined) > 1 or (plural and joined and (combined or recombined)):
-            message = (
-                f"is read as several classes, as is every cell with {called}: if it is one, write _ for them"
-            )
+        has_fewer_words = len({part for found in parts.values() for part in found}) < len(whole)
+        if len(combined) == len(joined) > 1 or (plural and joined and (combined or has_fewer_words)):
+            message = f"is read as several classes, as is every cell with {called}: if it is one, use _"
             report(Kind.CLASS_NAME, (combined or joined)[0], message)
             return parts
         if combined:
-            report(
-                Kind.CLASS_NAME,
-                combined[0],
-                "is read as one class, though it combines others: if it is several, join them with |",
-            )
+            message = "is read as one class, though it combines others: if it is several, join them with |"
+            report(Kind.CLASS_NAME, combined[0], message)
     return lists
 
 

@@ -17,7 +17,9 @@ from gridsight.data.readers.base import Format
 from gridsight.data.readers.geometry import Box, around_ellipse, around_points
 from gridsight.data.readers.shapes import Collector, Shape
 
-_KEYS = re.compile(rb'region_shape_attributes|"(shape_attributes|file_attributes|_via_img_metadata)"\s*:')
+_KEYS = re.compile(
+    rb'(?i:region.shape.attributes)|"(shape_attributes|file_attributes|_via_img_metadata)"\s*:'
+)
 _CLASS_KEYS = ("class", "label", "category", "species", "type", "name")
 _UNNAMED = "object"
 
@@ -129,6 +131,8 @@ def _box(shape: dict[str, Any]) -> Box | None:
         return [text.number(str(shape.get(key, "")), f"a region's {key}") for key in keys]
 
     match shape.get("name"):
+        case "point" | "polyline":
+            return None
         case "rect":
             x, y, width, height = numbers("x", "y", "width", "height")
             return x, y, x + width, y + height
@@ -144,7 +148,7 @@ def _box(shape: dict[str, Any]) -> Box | None:
                 msgspec.convert(shape.get(f"all_points_{axis}"), list[float], strict=False) for axis in "xy"
             )
             return around_points(xs, ys)
-    return None
+    raise ValueError(f"a region's shape is {quoted(shape.get('name'))}, which VIA does not have")
 
 
 FORMAT = Format("VIA", (".json", ".csv", ".tsv"), lambda _, start: _KEYS.search(start), _read)

@@ -1,15 +1,21 @@
 """The docs' commands, snippets and links, so that they cannot rot."""
 
+import inspect
 import re
 import shlex
 import shutil
 from itertools import pairwise
 from pathlib import Path
 
+import msgspec
 import pytest
 
 import gridsight
 from gridsight.cli import app
+from gridsight.inference.model import Options
+from gridsight.training.arguments import flatten
+from gridsight.training.recipes.classifier import CLASSIFIER
+from gridsight.training.recipes.detector import DETECTOR
 from tests.inference.blobs import moving, write_video
 
 ROOT = Path(__file__).parents[1]
@@ -78,6 +84,19 @@ def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp
     assert all(
         (ROOT / script).exists() for script in re.findall(r"benchmarks/\w+\.py", page.read_text("utf-8"))
     )
+
+
+def test_the_api_page_has_every_name_and_keyword():
+    words = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/api.md").read_text("utf-8")))))
+    functions = (gridsight.train, gridsight.load, gridsight.evaluate, gridsight.check, gridsight.optimize)
+    keywords = {name for function in functions for name in inspect.signature(function).parameters}
+    assert {*gridsight.__all__, *keywords, *Options.__annotations__} - words == set()
+
+
+@pytest.mark.parametrize(("recipe", "page"), [(CLASSIFIER, "classifier.md"), (DETECTOR, "detector.md")])
+def test_every_setting_is_documented(recipe, page):
+    text = "".join((ROOT / "docs" / name).read_text("utf-8") for name in ("training.md", page))
+    assert [key for key in flatten(msgspec.to_builtins(recipe)) if f"`{key}`" not in text] == []
 
 
 def test_the_examples_in_help_parse():

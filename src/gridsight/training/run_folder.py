@@ -4,7 +4,7 @@ import contextlib
 import html
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,8 @@ class Run:
     folder: Path
     validation: Evaluation
     """The scores of the model that was kept."""
+    images_per_second: float | None = field(default=None, compare=False)
+    """From files to predictions on this machine. None if the run was too short to measure it, or was over."""
 
     @property
     def model_path(self) -> Path:

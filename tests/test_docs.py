@@ -87,7 +87,16 @@ def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp
 
 
 def test_the_api_page_has_every_name_and_keyword():
-    words = set(re.findall(r"\w+", " ".join(re.findall("`(.*?)`", (ROOT / "docs/api.md").read_text("utf-8")))))
+    words = set(
+        re.findall(
+            r"\w+",
+            " ".join(
+                re.findall(
+                    "`+(.*?)`+", re.sub(r"(?s)```.*?```", "", (ROOT / "docs/api.md").read_text("utf-8"))
+                )
+            ),
+        )
+    )
     functions = (gridsight.train, gridsight.load, gridsight.evaluate, gridsight.check, gridsight.optimize)
     keywords = {name for function in functions for name in inspect.signature(function).parameters}
     assert {*gridsight.__all__, *keywords, *Options.__annotations__} - words == set()

@@ -20,6 +20,7 @@ def test_train_then_eval_then_export(colours, tmp_path):
     arguments += ["--set", "augmentation.crop=zoom"]
     (trained,) = lines(cli("train", colours, *arguments, "--json", cwd=tmp_path))
     assert trained["model"] == "runs/colours/model.safetensors"
+    assert trained["images_per_second"] > 0
     record = json.loads((tmp_path / "runs" / "colours" / "run.json").read_text())
     assert record["recipe"]["augmentation"]["zoom"] == [1, 1.2]
     assert cli("export", "runs/colours", "--out", "m.onnx", cwd=tmp_path).returncode == 0

@@ -74,9 +74,14 @@ def train(changes: tuple[str, ...], out: Path | None, resume: bool, as_json: boo
     if follows:
         return
     if as_json:
-        print(json.dumps({"model": str(run.model_path), **run.validation.to_json()}))
+        scores = run.validation.to_json()
+        print(
+            json.dumps({"model": str(run.model_path), **scores, "images_per_second": run.images_per_second})
+        )
         return
     print_scores(run.validation)
+    if run.images_per_second:
+        print(f"It predicts {run.images_per_second:.0f} images a second on this machine.")
     print(printable(f"Saved {run.model_path}"))
     if run.report_path.exists():
         print(printable(f"Report {run.report_path}"))

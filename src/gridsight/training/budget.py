@@ -1,5 +1,6 @@
 """How long a run lasts, by steps or by the clock, and every estimate of time that it rests on."""
 
+import itertools
 import logging
 import math
 import time
@@ -7,6 +8,8 @@ from typing import TYPE_CHECKING, Protocol
 
 from gridsight.artifacts.hub import seconds_spent_downloading
 from gridsight.core.card import Card
+from gridsight.data import Split
+from gridsight.inference.model import Model
 
 if TYPE_CHECKING:
     from gridsight.artifacts.export import Trace
@@ -29,6 +32,7 @@ _LARGEST_VALIDATION_SHARE = 0.25
 
 _FEWEST_VALIDATION_IMAGES = 50
 _TRIAL_IMAGES = 24
+_TIMED_SECONDS, _UNTIMED_IMAGES = 0.7, 4
 _SCORING_SECONDS = 0.5
 _SAVED_BYTES_PER_SECOND = 150e6
 """Of weights, each of which goes into a checkpoint and a model."""
@@ -152,8 +156,21 @@ def closing_seconds(card: Card, validation_images: int, trace: "Trace | None") -
     """For what follows the last validation: the report, the export, and the interpreter's start and exit."""
     each = _SECONDS_PER_SCENE if card.detector else _SECONDS_PER_IMAGE
     each += _SECONDS_PER_SIGMOID * len(card.classes) * card.multi_label
-    exporting = trace.estimated_seconds_to_finish if trace else 0
+    exporting = trace.estimated_seconds_to_finish + _TIMED_SECONDS if trace else 0
     return _START_AND_EXIT_SECONDS + _REPORT_SECONDS + validation_images * each + exporting
+
+
+def images_per_second(model: Model, split: Split, seconds: float = _TIMED_SECONDS) -> float:
+    """From files to predictions, over about that many `seconds` once the queues are full."""
+    model.predict(split.paths[0])  # Raises if none can be read, where the endless stream would wait for ever.
+    results = model.stream(itertools.cycle(split.paths))
+    for _ in itertools.islice(results, _UNTIMED_IMAGES):
+        pass
+    started = time.monotonic()
+    for count, _ in enumerate(results, start=1):
+        if (elapsed := time.monotonic() - started) >= seconds and count >= _UNTIMED_IMAGES:
+            return count / elapsed
+    raise AssertionError("the images never end")
 
 
 def _seconds_per_image(validator: "Validator") -> float:

@@ -21,6 +21,7 @@ from gridsight.core.resize import Square
 from gridsight.data import TrainingData, training_data
 from gridsight.inference.cache import store
 from gridsight.inference.evaluation import EvaluationOutputs
+from gridsight.inference.model import Model
 from gridsight.training import budget, distributed, run_folder
 from gridsight.training.arguments import TrainArguments
 from gridsight.training.budget import Deadline
@@ -111,9 +112,10 @@ def train(
             if write_report:
                 _report(write_report, trainer, data, folder)
             run_folder.finish(folder, record.finished())
-        if trace:
-            _warm_engine_cache(trace, folder / MODEL_FILE)
-        return Run(folder, record.state.best)
+        ready = _warm_engine_cache(trace, folder / MODEL_FILE) if trace else None
+        if hardware.device.type == "cuda" and trainer.validator:  # `predict` will run it in the same way.
+            ready = trainer.validator.model
+        return Run(folder, record.state.best, budget.images_per_second(ready, data.val) if ready else None)
 
 
 def _take_folder(
@@ -243,14 +245,16 @@ def _report(write_report: WriteReport, trainer: Trainer, data: TrainingData, fol
         log.warning("The model is saved, but its report is not: %s", error)
 
 
-def _warm_engine_cache(trace: Trace, model_path: Path) -> None:
-    """So that the model's first prediction does not wait for its export."""
+def _warm_engine_cache(trace: Trace, model_path: Path) -> Model | None:
+    """The model on the fast engine, converted now so that its first prediction does not wait."""
     stored = read_model_file(model_path)
     try:
         store(export_slot(stored), lambda path: trace.save(load_graph(stored), path))
-        fast_engine(stored).warm()
+        (engine := fast_engine(stored)).warm()
     except GridsightError as error:
         log.warning("The model is saved, but its conversion for the fast engine is not: %s", error)
+        return None
+    return Model(stored.card, engine)
 
 
 if __name__ == "__main__":  # A worker that `distributed.launch` started.

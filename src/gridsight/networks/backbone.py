@@ -21,6 +21,8 @@ class Backbone(nn.Module):
     """Whether no operator holds a size, so that a trace at one size is right for all."""
     splittable: bool = True
     """Whether `run_stages` can start and stop at any stage."""
+    prefix_tokens: int | None = None
+    """If its stages pass (N, T, C) tokens and not maps: how many of them come before the patches."""
 
     def forward(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
         """Normalised (N, 3, H, W) images to the (N, C, h, w) maps of every stage, or of the first `depth`."""

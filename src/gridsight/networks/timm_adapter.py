@@ -94,7 +94,7 @@ class ViTBackbone(TimmBackbone):
     def __init__(self, model: Any) -> None:
         super().__init__(model)
         self.fixed_size = None
-        self.size_multiple = self.strides[0]
+        self.size_multiple, self.prefix_tokens = self.strides[0], model.num_prefix_tokens
         for block in model.blocks:
             if Attention.can_replace(getattr(block, "attn", None)):
                 block.attn = Attention(block.attn)

@@ -12,7 +12,7 @@ from gridsight.data import TrainingData
 from gridsight.optimize.candidates import Candidate
 from gridsight.training.budget import TimeBudget
 from gridsight.training.callbacks import ProgressBar
-from gridsight.training.recipes.classifier import CLASSIFIER, for_backbone
+from gridsight.training.recipes.classifier_fast import for_fine_tuning
 from gridsight.training.recipes.detector import DETECTOR, DetectorAugmentation
 from gridsight.training.recipes.schema import Recipe
 from gridsight.training.run_folder import run_of
@@ -54,8 +54,8 @@ def teach(
         )
         task = make_task(data, card, recipe, 0)
     else:
-        recipe = for_backbone(CLASSIFIER, card.architecture)
-        task = DistillationTask(card, hardware.place(load_graph(original)).eval(), data, recipe)
+        recipe = for_fine_tuning(student.graph)
+        task = DistillationTask.of_original(hardware.place(load_graph(original)).eval(), data, recipe)
     progress = ProgressBar(f"Training at {student.side} pixels")
     trainer = Trainer(student.graph, task, recipe, hardware, callbacks=[progress])
     with hardware.explaining_memory(lambda: "choose another --device"):

@@ -3,8 +3,11 @@
 import itertools
 import logging
 import math
+import statistics
 import time
 from typing import TYPE_CHECKING, Protocol
+
+import torch
 
 from gridsight.artifacts.hub import seconds_spent_downloading
 from gridsight.core.card import Card
@@ -13,8 +16,10 @@ from gridsight.inference.model import Model
 
 if TYPE_CHECKING:
     from gridsight.artifacts.export import Trace
+    from gridsight.artifacts.graph import Graph
     from gridsight.artifacts.hardware import Hardware
     from gridsight.training.checkpoint import TrainState
+    from gridsight.training.recipes.schema import Context
     from gridsight.training.trainer import Trainer
     from gridsight.training.validation import Validator
 
@@ -23,11 +28,13 @@ log = logging.getLogger("gridsight")
 # Shares of a time budget.
 CHECKING_SHARE = 0.25
 """The most that checking the images may take."""
-PREPARING_SHARE = 0.3
+PROBING_SHARE = 0.05
+"""The most that one trial of pretrained features on a sample may take."""
+PREPARING_SHARE = 0.5
 """The most that a task may take before the first step."""
 _VALIDATION_SHARE = 0.06
 """What all validations together are planned to take."""
-_LARGEST_VALIDATION_SHARE = 0.25
+_LARGEST_VALIDATION_SHARE = 0.4
 """The most that one may take."""
 
 _FEWEST_VALIDATION_IMAGES = 50
@@ -39,7 +46,9 @@ _SAVED_BYTES_PER_SECOND = 150e6
 _START_AND_EXIT_SECONDS = 2.5
 _REPORT_SECONDS, _SECONDS_PER_IMAGE, _SECONDS_PER_SCENE, _SECONDS_PER_SIGMOID = 0.7, 2e-4, 6e-3, 4e-6
 _SHORTEST_SECONDS_WORTH_WARMING = 45
-_IMAGES_PER_CPU_MINUTE, _IMAGES_PER_GPU_MINUTE = 3000, 50_000
+_TIMED_ON_CPU, _TIMED_ON_GPU = 4, 32
+_FIXED_SECONDS = 10
+"""About what a run spends after planning on other than its network: the export, the report and the exit."""
 
 
 class Deadline:
@@ -142,9 +151,20 @@ def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
     return TimeBudget(deadline.end - again, state, seconds)
 
 
-def expected_images(minutes: float, hardware: "Hardware") -> float:
-    """How many images the steps of a run will see."""
-    return minutes * (_IMAGES_PER_CPU_MINUTE if hardware.device.type == "cpu" else _IMAGES_PER_GPU_MINUTE)
+def forward_passes(graph: "Graph", side: int, context: "Context") -> float:
+    """How many images of this side the network could predict in the time left to train, by timing a few."""
+    hardware = context.hardware
+    count = _TIMED_ON_CPU if context.on_cpu else _TIMED_ON_GPU
+    pixels = torch.zeros((count, side, side, 3), dtype=torch.uint8, device=hardware.device)
+    hardware.place(graph).eval()
+    seconds = []
+    with torch.no_grad(), hardware.autocast():
+        for _ in range(3):  # The first chooses kernels.
+            started = time.monotonic()
+            graph(pixels)[0].cpu()
+            seconds.append(time.monotonic() - started)
+    left = context.deadline.end - time.monotonic() - _FIXED_SECONDS
+    return max(left, 0) * count / statistics.mean(seconds[1:])
 
 
 def is_worth_warming(hardware: "Hardware", deadline: Deadline) -> bool:

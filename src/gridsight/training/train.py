@@ -87,12 +87,12 @@ def train(
         deadline.reserve(budget.closing_seconds(record.card, len(data.val), trace))
 
         with hardware.explaining_memory(lambda: _memory_advice(record, folder, group)):
-            if not earlier:
-                until = deadline.after(budget.PREPARING_SHARE)
-                with hardware.own_generators():  # The other ranks are given the main one's weights later.
-                    useful = group.broadcast(lambda: task.prepare(graph, hardware, until))
-                if not useful and "unfreezing" not in arguments.overrides.values:
-                    record.recipe = replace(record.recipe, unfreezing=0.0)
+            with hardware.own_generators():
+                task.setup(graph, hardware, deadline.after(budget.PREPARING_SHARE / 2))
+                if not earlier:  # The other ranks are given the main one's weights later.
+                    group.broadcast(
+                        lambda: task.prepare(graph, hardware, deadline.after(budget.PREPARING_SHARE))
+                    )
             trainer = Trainer(
                 graph,
                 task,

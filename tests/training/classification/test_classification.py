@@ -9,15 +9,17 @@ from msgspec.structs import replace
 from PIL import Image
 
 import gridsight
-from gridsight.artifacts.hardware import Hardware
 from gridsight.artifacts.locate import locate
-from gridsight.data import training_data
-from gridsight.training.pretrained import Pretrained, load_pretrained
+from gridsight.core.card import Card, Category
+from gridsight.core.resize import Square
+from gridsight.data import read_dataset, training_data
+from gridsight.networks import build
+from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.classifier import CLASSIFIER
-from gridsight.training.recipes.resolve import resolve_recipe
 from gridsight.training.sampling import MicroBatch
 from gridsight.training.tasks import make_card, make_task
-from tests.helpers import cli, context_for, write_colours
+from gridsight.training.tasks.classification import ClassificationTask
+from tests.helpers import cli, write_colours
 
 pytestmark = pytest.mark.usefixtures("unwarmed")
 
@@ -60,8 +62,9 @@ def test_a_rare_class_is_shown_more_and_loses_no_score_for_being_rare(balance, t
     assert present[:, 1].mean().item() == pytest.approx(4 / 26 if balance else 1 / 19)
     # A network that cannot tell the images apart is at its best giving every class the same score.
     logits = torch.zeros(3, requires_grad=True)
-    network = torch.nn.Module()
-    network.forward = lambda images: logits.expand(len(present), 3)
+    network = build("densenet_7_4", 3)
+    network.embed = lambda *_: None
+    network.output.forward = lambda _: logits.expand(len(present), 3)
     (phase,) = task.phases(network)
     phase.losses(None, (present, shares))["class"].backward()
     assert (logits.grad.abs().max() < 1e-5) == balance
@@ -90,15 +93,6 @@ def test_the_head_is_solved_before_the_first_step(colours, tmp_path):
     assert solved.metrics["top1"] == 1 > untouched.metrics["top1"]
 
 
-def test_unfreezing_that_was_asked_for_stays_even_if_the_features_are_of_no_use(tmp_path):
-    images = sorted(write_colours(tmp_path / "data", per_class=20).glob("*/*.png"))
-    for number, image in enumerate(images):
-        image.rename(images[number % 3 * 20].with_name(f"moved-{number}.png"))
-    settings = {"unfreezing": 0.3, "size": 32, "epochs": 1}
-    run = gridsight.train(tmp_path / "data", model="resnet18", settings=settings, out=tmp_path / "run")
-    assert json.loads((run.folder / "run.json").read_text())["recipe"]["unfreezing"] == 0.3
-
-
 def test_without_a_budget_it_stops_when_validation_stops_improving(colours, tmp_path):
     settings = {
         "schedule": {"shape": "plateau", "patience": 2, "most_cuts": 1, "stop": True},
@@ -110,34 +104,27 @@ def test_without_a_budget_it_stops_when_validation_stops_improving(colours, tmp_
     assert scores.count(1) == 5
 
 
-def test_the_plan_follows_the_budget(shared):
-    data, start = (
-        training_data(shared / "flowers", seed=0),
-        load_pretrained("classification", "densenet121", None),
-    )
-    short, long, unlimited = (resolve_recipe(context_for(data, minutes), start) for minutes in (1, 5, None))
-    assert short.frozen_stages > long.frozen_stages
-    assert short.optimiser.backbone_share > long.optimiser.backbone_share
-    assert short.averaged_share < long.averaged_share
-    assert short.first_size_share < unlimited.first_size_share
-    assert (long.schedule.stop, unlimited.schedule.stop) == (False, True)
-
-
-def test_a_gpu_compiles_only_for_a_long_run(shared, monkeypatch):
-    data, start = (
-        training_data(shared / "flowers", seed=0),
-        load_pretrained("classification", "densenet121", None),
-    )
-
-    def compiles(minutes, can_compile=True, **settings):
-        monkeypatch.setattr(Hardware, "can_compile", can_compile)
-        gpu = Hardware(torch.device("cuda"), bf16=True)
-        return resolve_recipe(context_for(data, minutes, hardware=gpu, **settings), start).compile
-
-    assert [compiles(5), compiles(None, epochs=10), compiles(30, can_compile=False)] == [False] * 3
-    assert [compiles(30), compiles(None, epochs=1000), compiles(5, compile=True)] == [True] * 3
-
-
 def test_tiny_images_from_scratch_get_a_network_of_their_size(colours, tmp_path):
     card = locate(gridsight.train(colours, weights="none", epochs=1, out=tmp_path).folder).card
     assert (card.architecture, card.resize.size) == ("resnet_14_2", 32)
+
+
+def test_a_class_that_an_images_source_does_not_label_gives_no_loss(tmp_path):
+    write_colours(tmp_path, per_class=2)
+    rows = [f"green/{number}.png,1,{unknown}" for number, unknown in enumerate((-1, 1))]
+    (tmp_path / "labels.csv").write_text("\n".join(["image,a,b", *rows, "=red/0.png,0,0", "=red/1.png,0,1"]))
+    split = read_dataset(tmp_path / "labels.csv").splits["all"]
+    classes = (Category("a"), Category("b"))
+    card = Card(
+        architecture="densenet_7_4",
+        classes=classes,
+        multi_label=True,
+        thresholds=(0.5, 0.5),
+        resize=Square(32, 32),
+    )
+    task = ClassificationTask(card, split, replace(CLASSIFIER, batch_size=4, balance=False), 0)
+    _, present, shares = task.batch(0, MicroBatch())
+    logits, network = torch.zeros(4, 2, requires_grad=True), build("densenet_7_4", 2)
+    network.embed, network.output.forward = lambda *_: None, lambda _: logits
+    task.phases(network)[0].losses(None, (present, shares))["class"].backward()
+    assert sorted((8 * logits.grad).tolist()) == [[-1, -1], [-1, 0], [1, -1], [1, 1]]

@@ -11,13 +11,13 @@ from gridsight.core.card import Card, TaskName
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.training.arguments import FREE_ON_RESUMING, Overrides, flatten
 from gridsight.training.pretrained import Pretrained
-from gridsight.training.recipes import classifier, detector, papers
+from gridsight.training.recipes import classifier, classifier_fast, detector, papers
 from gridsight.training.recipes.schema import Context, Recipe
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 _DEFAULTS: dict[TaskName, Recipe] = {"classification": classifier.CLASSIFIER, "detection": detector.DETECTOR}
-_FAST = {"classification": classifier.fast, "detection": detector.fast}
+_FAST = {"classification": classifier_fast.fast, "detection": detector.fast}
 _USUAL_SPELLINGS = {
     **dict.fromkeys(("lr", "lr0", "base_lr", "max_lr", "learning_rate"), "optimiser.rate"),
     **dict.fromkeys(("opt", "optim", "optimizer", "optimiser"), "optimiser.name"),

@@ -76,7 +76,7 @@ class Recipe(Settings, frozen=True, kw_only=True):
     frozen_stages: Annotated[int, Meta(ge=0)] = 0
     """How many of the backbone's first stages keep their starting weights."""
     unfreezing: BelowOne = 0.0
-    """The fraction of the run for which the next stage after those stays frozen too, if the features suit."""
+    """The fraction of the run for which the next stage after those stays frozen too."""
     frozen_norm: Literal["none", "statistics", "all"] = "none"
     """What the backbone's batch norm keeps as it was: `all` is its scales and shifts too."""
     normalisation: NormalisationRule = "imagenet"

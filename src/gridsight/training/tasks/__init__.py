@@ -17,6 +17,8 @@ from gridsight.training.recipes.detector import DetectorRecipe
 from gridsight.training.recipes.schema import Recipe
 from gridsight.training.tasks import classification, detection
 from gridsight.training.tasks.base import Task
+from gridsight.training.tasks.classification_trunk import CachedTrunkTask
+from gridsight.training.tasks.distillation import DistillationTask
 
 TASKS: dict[TaskName, type[classification.ClassificationTask | detection.DetectionTask]] = {
     "classification": classification.ClassificationTask,
@@ -45,7 +47,8 @@ def make_card(data: TrainingData, pretrained: Pretrained, recipe: Recipe, seed: 
 
 def make_task(data: TrainingData, card: Card, recipe: Recipe, seed: int) -> Task:
     if isinstance(recipe, ClassifierRecipe):
-        return classification.ClassificationTask(card, _learned_from(data, recipe), recipe, seed)
+        kind = CachedTrunkTask if recipe.cached_views else classification.ClassificationTask
+        return (DistillationTask if recipe.teacher else kind)(card, _learned_from(data, recipe), recipe, seed)
     assert isinstance(recipe, DetectorRecipe)
     return detection.DetectionTask(card, _learned_from(data, recipe), recipe, seed)
 

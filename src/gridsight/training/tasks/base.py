@@ -66,12 +66,11 @@ class Task(ABC):
     def phases(self, network: Network) -> Sequence[Phase]:
         """How `network` is trained. It is worth validating only during the last."""
 
-    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> bool:
-        """Set, before the first step, what needs no gradient steps. `deadline` is on the monotonic clock.
+    def setup(self, graph: Graph, hardware: Hardware, deadline: float) -> None:  # noqa: B027
+        """Make what no checkpoint holds: on every rank, and on resuming too. `deadline` is as below."""
 
-        Returns False if that showed the pretrained features to be of too little use for gradual unfreezing.
-        """
-        return True
+    def prepare(self, graph: Graph, hardware: Hardware, deadline: float) -> None:  # noqa: B027
+        """Set the weights that need no gradient steps, once. `deadline` is a `time.monotonic` reading."""
 
     def load(self, step: int, micro_batch: MicroBatch) -> Batch:
         """What a loader thread hands to the device: the batch, and last its colour jitter."""

@@ -46,7 +46,13 @@ class SquareCropper:
             shifted.paste(centre, tuple(random.integers(-reach, reach + 1, 2).tolist()))
             return shifted
         decoded = self._resize.fitted(decoded, round(self.useful_short_side))
-        extent = np.minimum(self._extent(decoded.size, random), decoded.size)
+        extent = self._extent(decoded.size, random)
+        if self._resize.fit != "crop" and (extent > decoded.size).any():  # Zooming out keeps the edges.
+            margin = np.ceil(extent - decoded.size).clip(0).astype(int)
+            canvas = Image.new("RGB", tuple((decoded.size + margin).tolist()), self._padding)
+            canvas.paste(decoded.image, tuple(random.integers(margin + 1).tolist()))
+            decoded = Decoded(canvas, canvas.size)
+        extent = np.minimum(extent, decoded.size)
         start = random.random(2) * (decoded.size - extent)
         (x1, y1), (x2, y2) = start, start + extent
         return resized_crop(decoded, (x1, y1, x2, y2), (side, side))

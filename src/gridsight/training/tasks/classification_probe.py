@@ -4,68 +4,36 @@ One look at each image gives most of the final accuracy, and spares the trained 
 gradients that an untrained head would send them.
 """
 
-import itertools
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.hardware import Hardware
-from gridsight.core.threads import map_ahead
-from gridsight.data import Split
-from gridsight.networks import Classifier
-
-_IMAGES_AT_ONCE = 8
-_DECAY = 5.0
+_DECAY = 50.0
 """For the sum of the images' losses, on features of unit variance."""
 _ITERATIONS = 40
 
 
-def solve_head(
-    graph: Graph,
-    split: Split,
-    resized: Callable[[Tensor], Tensor],
-    loss: Callable[[Tensor, Tensor], Tensor],
-    hardware: Hardware,
-    deadline: float,
-) -> Callable[[], float]:
-    """Fit `output` to as many of `split`'s images, in order, as there is time for before `deadline`.
+def gather_until(batches: Iterable[Tensor], deadline: float, fewest: int) -> Tensor:
+    """The rows of as many `batches` as are made by `deadline`, a `time.monotonic` reading, or `fewest`."""
+    gathered, rows = [], 0
+    for batch in batches:
+        gathered.append(batch)
+        if (rows := rows + len(batch)) >= fewest and time.monotonic() >= deadline:
+            break
+    return torch.cat(gathered)
 
-    They are `resized` as the first step's will be.
-    `loss` takes (N, classes) logits and ones for the classes that each image has.
-    Returns a function that solves again, for the share of the loss that the layer removes on unseen images.
-    """
-    network = hardware.place(graph).eval().network
-    assert isinstance(network, Classifier)
-    squares = (one.pixels for one in map_ahead(graph.card.resize.prepare, split.paths))
-    embeddings: list[Tensor] = []
-    while (some := list(itertools.islice(squares, _IMAGES_AT_ONCE))) and (
-        not embeddings or time.monotonic() < deadline
-    ):
-        with torch.no_grad(), hardware.autocast():
-            pixels = torch.from_numpy(np.stack(some)).to(hardware.device)
-            embeddings.append(network.embed(resized(graph.normalise(pixels))).float())
-    features = torch.cat(embeddings)
-    present = split.presence(split.labels, len(graph.card.classes))[: len(features)]
+
+def fit_head(
+    head: nn.Linear, features: Tensor, present: Tensor, loss: Callable[[Tensor, Tensor], Tensor]
+) -> None:
+    """Set `head` to the regularised minimum of `loss`, which takes its logits and (N, classes) `present`."""
     mean, deviation = features.mean(0), features.var(0, correction=0).mean().sqrt().clamp(min=1e-3)
-    features, targets = (features - mean) / deviation, features.new_tensor(present)
-    weight, bias = _solve(features, targets, loss)
+    weight, bias = _solve((features - mean) / deviation, present, loss)
     with torch.no_grad():
-        network.output.weight.copy_(weight / deviation)
-        network.output.bias.copy_(bias - weight @ mean / deviation)
-    return partial(_explained, features, targets, loss)
-
-
-def _explained(features: Tensor, present: Tensor, loss: Callable[[Tensor, Tensor], Tensor]) -> float:
-    if not (unseen := len(features) // 4):
-        return 0
-    weight, bias = _solve(features[unseen:], present[unseen:], loss)
-    seeing = loss(features[:unseen] @ weight.T + bias, present[:unseen])
-    return 1 - float(seeing / loss(bias.expand(unseen, -1), present[:unseen]))
+        head.weight.copy_(weight / deviation)
+        head.bias.copy_(bias - weight @ mean / deviation)
 
 
 def _solve(

@@ -5,6 +5,7 @@ import pytest
 import gridsight
 from gridsight.training import budget
 from gridsight.training.checkpoint import TrainState
+from tests.helpers import python
 
 
 @pytest.mark.parametrize("validations", [1, 4])
@@ -35,3 +36,8 @@ def test_minutes_bound_a_run_on_the_real_clock(colours, tmp_path):
     run = gridsight.train(colours, model="densenet_7_4", minutes=0.15, device="cpu", out=tmp_path)
     assert time.monotonic() - started < 45
     assert run.model_path.is_file()
+
+
+def test_the_clock_can_start_before_torch_is_imported():
+    code = "import sys, gridsight.api.train; print('torch' in sys.modules)"
+    assert python("-c", code).stdout == "False\n"

@@ -7,8 +7,6 @@ import statistics
 import time
 from typing import TYPE_CHECKING, Protocol
 
-import torch
-
 from gridsight.artifacts.hub import seconds_spent_downloading
 from gridsight.core.card import Card
 from gridsight.data import Split
@@ -153,6 +151,8 @@ def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
 
 def forward_passes(graph: "Graph", side: int, context: "Context") -> float:
     """How many images of this side the network could predict in the time left to train, by timing a few."""
+    import torch  # A `Deadline` must be able to start before this is loaded.
+
     hardware = context.hardware
     count = _TIMED_ON_CPU if context.on_cpu else _TIMED_ON_GPU
     pixels = torch.zeros((count, side, side, 3), dtype=torch.uint8, device=hardware.device)

@@ -1,6 +1,8 @@
+import pytest
 from PIL import Image
 
 from gridsight.api.check import check
+from gridsight.core.errors import GridsightError
 from tests.data.examples import (
     BOXES,
     edit,
@@ -72,3 +74,17 @@ def test_counts_and_box_sizes(root):
     assert (split.images, split.boxes) == (3, 5)
     assert split.per_class == {"cat": (2, 3), "golden retriever": (2, 2)}
     assert (split.box_sides["min"], split.box_sides["max"]) == (6, 34.6)
+
+
+def test_no_absurd_size_is_advised(tmp_path):
+    save_image(tmp_path / "a.jpg", (400, 400))
+    write_voc(tmp_path, {"a.jpg": [("cat", 2, 2, 2.5, 2.5)]})
+    assert any("check the labels' units" in problem.message for problem in check(tmp_path).problems)
+
+
+def test_check_does_not_send_the_user_to_check(tmp_path):
+    for name in "ab":
+        save_image(tmp_path / f"{name}.jpg")
+        write(tmp_path / f"{name}.xml", "<annotation>")
+    with pytest.raises(GridsightError, match=r"a\.xml:1: is not XML.*\(and 1 more such faults\)$"):
+        check(tmp_path)

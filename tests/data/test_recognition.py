@@ -137,7 +137,9 @@ def test_a_word_inside_a_name_is_no_split(tmp_path, word, form):
     assert stems_by_split(index_dataset(tmp_path, with_test=False)) == {"all": ["a", "b", "c"]}
 
 
-@pytest.mark.parametrize("folders", [("cars_train", "cars_test"), ("obj_train_data", "test_images")])
+@pytest.mark.parametrize(
+    "folders", [("cars_train", "cars_test"), ("obj_train_data", "test_images"), ("train", "night_test")]
+)
 def test_it_is_one_beside_its_twin_or_among_filler(tmp_path, folders):
     for folder, name in zip(folders, BOXES, strict=False):
         save_images(write_voc(tmp_path / folder, {name: BOXES[name]}), [name])

@@ -34,7 +34,7 @@ def unpacked(path: Path) -> Path:
             members = _members(archive, path)
             listing = repr([(parts, member.CRC, member.file_size) for parts, member in members.items()])
             home = cache_folder().absolute() / "unpacked" / hashlib.sha256(listing.encode()).hexdigest()[:16]
-            folder = home / path.stem
+            folder = home / (path.stem.strip(". ") or "data")
             if not folder.is_dir():
                 _extract(archive, members, path, folder)
     except _FAILURES as error:

@@ -78,14 +78,9 @@ def _read_parts(surveys: list[Survey]) -> list[Dataset]:
     datasets = []
     for survey, split in zip(surveys, splits, strict=True):
         if split and survey.wants(split):
-            dataset = _read(survey)
+            part = _read(survey)
             datasets.append(
-                replace(
-                    dataset,
-                    splits={
-                        split if name == "all" else name: images for name, images in dataset.splits.items()
-                    },
-                )
+                replace(part, splits={split: part.splits["all"]}) if "all" in part.splits else part
             )
     return [join_splits(datasets)]
 

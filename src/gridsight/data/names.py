@@ -74,7 +74,8 @@ def splits_among(siblings: Iterable[str]) -> dict[str, str]:
     """The split of each of a folder's names that has one.
 
     A word inside a name counts only if the other words are filler, as in `obj_train_data`, or if it is what
-    tells the name from a sibling's, as in `cars_train` beside `cars_test`. So `test_tube` has no split.
+    tells the name from a sibling's, as in `cars_train` beside `cars_test`, or if it ends the name
+    beside a plain `train`, as in `night_test`. So `test_tube` has no split.
     """
     found = {}
     twins: dict[tuple[str, ...], dict[str, str]] = {}
@@ -84,9 +85,14 @@ def splits_among(siblings: Iterable[str]) -> dict[str, str]:
                 found[name] = split
             else:
                 twins.setdefault(rest, {})[name] = split
+    lacking = {"val", "test"} - set(found.values()) if "train" in found.values() else set()
     for alike in twins.values():
-        if len(set(alike.values())) > 1:
-            found |= alike
+        are_twins = len(set(alike.values())) > 1
+        found |= {
+            name: split
+            for name, split in alike.items()
+            if are_twins or split_called(_WORD.findall(name)[-1]) in lacking
+        }
     return found
 
 

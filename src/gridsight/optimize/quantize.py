@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 from gridsight.core.arrays import Pixels
@@ -20,6 +20,8 @@ _LARGEST_WEIGHT = 64
 """A CPU without VNNI adds pairs of products in 16 bits. 2 * 255 * 64 fits, and 2 * 255 * 127 would not."""
 _HEADROOM = 1.3
 """One channel's peak in a few images is often passed, and clipping costs more than coarser steps."""
+_UNCLIPPED = 0.8
+"""The share of the images whose peak a whole tensor's range covers. The rest would coarsen every step."""
 _TINY = 1e-8
 
 
@@ -38,7 +40,10 @@ def quantize(model: onnx.ModelProto, images: Iterable[Pixels], float_share: floa
     # Pooling can stay in 8 bits only if its input and its output have one scale.
     pooled_from = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "MaxPool"}
     for tensor, per_channel in _tensors_to_quantise(graph, layers).items():
-        editor.quantise_tensor(tensor, observed[pooled_from.get(tensor, tensor)], per_channel=per_channel)
+        step = _step(observed[pooled_from.get(tensor, tensor)], per_channel=per_channel)
+        editor.quantise_tensor(
+            tensor, step, divide=tensor not in pooled_from, multiply=tensor not in pooled_from.values()
+        )
     editor.apply()
     return model
 
@@ -67,6 +72,14 @@ def _tensors_to_quantise(graph: onnx.GraphProto, layers: Sequence[onnx.NodeProto
     return tensors | {pool.input[0]: tensors[pool.output[0]] for pool in pools if pool.output[0] in tensors}
 
 
+def _step(seen: Observed, *, per_channel: bool) -> NDArray[Any]:
+    """Signed even after a ReLU: TensorRT has no unsigned type, and OpenCV cannot mix the two."""
+    reach = (
+        _HEADROOM * seen.reach.max(axis=0) if per_channel else np.quantile(seen.reach.max(axis=1), _UNCLIPPED)
+    )
+    return np.asarray(np.maximum(reach, _TINY) / np.iinfo(np.int8).max, np.float32)
+
+
 def _coarseness(seen: Observed) -> float:
     """How far the widest channel, which sets the step for all, outreaches a typical one that is in use."""
     reach = seen.reach.mean(axis=0)
@@ -90,17 +103,26 @@ class _Editor:
         # Rounding shifts each output's mean, which the bias can put back.
         shift = (weights - rounded * scale).sum((2, 3)) @ inputs.mean.mean(axis=0)
         stored = self._constant(f"{name}.int8", rounded.astype(np.int8))
-        rule = self._rule(name, scale.ravel(), np.int8)
+        rule = self._rule(name, scale.ravel())
         self._for_weights.append(helper.make_node("DequantizeLinear", [stored, *rule], [name], axis=0))
         layer.input[1:] = [name, self._constant(f"{name}.bias", sum(bias, shift))]
 
-    def quantise_tensor(self, name: str, seen: Observed, *, per_channel: bool) -> None:
-        kind = np.int8 if seen.lowest.min() < 0 else np.uint8
-        reach = _HEADROOM * seen.reach.max(axis=0) if per_channel else seen.reach.max()
-        rule = self._rule(name, np.maximum(reach, _TINY) / np.iinfo(kind).max, kind)
+    def quantise_tensor(self, name: str, step: NDArray[Any], *, divide: bool, multiply: bool) -> None:
+        """Round to multiples of `step`, which is one number or has one for each channel.
+
+        Runtimes agree only on one scale per tensor, so a step per channel is a division before it and a
+        multiplication after it. Both are left out around pooling, which they commute with.
+        """
+        rule = self._rule(name, np.float32(1) if step.ndim else step)
+        steps = [("QuantizeLinear", rule), ("DequantizeLinear", rule)]
+        if step.ndim and divide:
+            steps.insert(0, ("Mul", [self._constant(f"{name}.inverse_steps", 1 / step.reshape(1, -1, 1, 1))]))
+        if step.ndim and multiply:
+            steps.append(("Mul", [self._constant(f"{name}.steps", step.reshape(1, -1, 1, 1))]))
+        names = [name, *(f"{name}.{number}" for number in range(1, len(steps))), f"{name}.rounded"]
         self._following[name] = [
-            helper.make_node("QuantizeLinear", [name, *rule], [f"{name}.8_bits"]),
-            helper.make_node("DequantizeLinear", [f"{name}.8_bits", *rule], [f"{name}.rounded"]),
+            helper.make_node(operator, [names[at], *constants], [names[at + 1]])
+            for at, (operator, constants) in enumerate(steps)
         ]
 
     def apply(self) -> None:
@@ -114,10 +136,10 @@ class _Editor:
         self._graph.node.extend(nodes)
         self._graph.initializer.extend(tensor for name, tensor in self._constants.items() if name in used)
 
-    def _rule(self, name: str, scale: NDArray[Any], kind: type[np.integer[Any]]) -> list[str]:
+    def _rule(self, name: str, scale: ArrayLike) -> list[str]:
         return [
             self._constant(f"{name}.scale", np.asarray(scale, np.float32)),
-            self._constant(f"{name}.zero", np.zeros(np.shape(scale), kind)),
+            self._constant(f"{name}.zero", np.zeros(np.shape(scale), np.int8)),
         ]
 
     def _constant(self, name: str, values: NDArray[Any]) -> str:

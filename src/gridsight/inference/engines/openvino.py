@@ -5,7 +5,7 @@ import ctypes
 import functools
 import itertools
 import os
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -22,13 +22,18 @@ from gridsight.core.threads import ProcessLock, after_fork, cpu_quota
 from gridsight.inference.cache import digest, find, optional, store
 from gridsight.inference.engines import Outputs, require_size
 from gridsight.inference.engines.export_file import ExportFile
+from gridsight.inference.engines.unsigned import with_unsigned_activations
 
 ov = import_openvino()
 
-Shape: TypeAlias = tuple[int, int, int]
+Shape: TypeAlias = tuple[int, ...]
 
+_IMAGES_WORTH_COMPILING = 100
+"""A form for one shape is a tenth faster, and takes about as long to compile as it saves on this many."""
+_MOST_STATIC_SHAPES = 3
+"""Each holds its own copy of the weights."""
 _INLINE = "INLINE"
-"""In place of a performance hint: all on the caller's thread, for a child that was forked from a user."""
+"""In place of a performance hint: all on the caller's thread, for a forked child that has lost the rest."""
 _threads_lost = False
 
 
@@ -38,8 +43,9 @@ class OpenVinoEngine:
     def __init__(self, export: Path | bytes, card: Card, precision: Precision, cache: Path) -> None:
         """`cache` is a folder, for this export alone, where compiled forms are kept between processes."""
         self._export, self._card, self._precision, self._cache = ExportFile(export), card, precision, cache
-        # A classifier's crop gets a form of its own, which is faster. All other sizes share one.
         self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, Square) else None
+        self._static = {self._crop} if self._crop else set()
+        self._seen: Counter[Shape] = Counter()
         self._compiled: dict[tuple[str, Shape | None], Any] = {}
         self._idle: dict[tuple[str, Shape | None], list[Any]] = defaultdict(list)
         self._lock = ProcessLock()
@@ -53,10 +59,8 @@ class OpenVinoEngine:
         try:
             images = iter(images)
             first = list(itertools.islice(images, 2))
-            # One image is done soonest on all cores together; many, with an image on each few cores.
             alone = len(first) == len(self._callers) == 1
-            hint = _INLINE if _threads_lost else "LATENCY" if alone else "THROUGHPUT"
-            yield from self._run(itertools.chain(first, images), hint)
+            yield from self._run(itertools.chain(first, images), _hint(alone=alone))
         finally:
             self._callers.discard(caller)
 
@@ -71,7 +75,7 @@ class OpenVinoEngine:
 
         most_running = 0
         for pixels in images:
-            shape = self._crop if pixels.shape == self._crop else None
+            shape = self._static_shape(pixels.shape)
             model = self._compiled_for(hint, shape)
             # The spare requests wait in line, so that no core idles while Python hands over a result.
             most_running = most_running or 2 * model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
@@ -87,7 +91,7 @@ class OpenVinoEngine:
 
     def warm(self) -> None:
         """Compile now what later processes would otherwise compile."""
-        self._compiled_for(_INLINE if _threads_lost else "LATENCY", self._crop)
+        self._compiled_for(_hint(alone=True), self._crop)
 
     def _compiled_for(self, hint: str, shape: Shape | None) -> Any:
         with self._lock:
@@ -95,26 +99,31 @@ class OpenVinoEngine:
                 self._compiled[hint, shape] = self._compile(hint, shape)
             return self._compiled[hint, shape]
 
-    def _compile(self, hint: str, shape: Shape | None) -> Any:
-        core, config = _core(), _config(hint, self._precision)
+    def _static_shape(self, shape: Shape) -> Shape | None:
+        """`shape`, if it has or has now earned a compiled form of its own. All other shapes share one."""
+        with self._lock:
+            if shape not in self._static and len(self._static) < _MOST_STATIC_SHAPES:
+                self._seen[shape] += 1
+                seen = self._seen[shape]
+                if seen >= _IMAGES_WORTH_COMPILING or (seen == 1 and find(self._slot(shape))):
+                    self._static.add(shape)
+            return shape if shape in self._static else None
+
+    def _slot(self, shape: Shape | None) -> Path:
         # A home folder can be shared by machines with different processors.
-        target = (
-            ov.__version__,
-            core.get_property("CPU", "FULL_DEVICE_NAME"),
-            _isa_cap(),
-            self._precision,
-            shape,
-        )
-        slot = self._cache / f"{digest(repr(target).encode())}.openvino"
+        processor = _core().get_property("CPU", "FULL_DEVICE_NAME")
+        target = (ov.__version__, processor, _isa_cap(), self._precision, shape)
+        return self._cache / f"{digest(repr(target).encode())}.openvino"
+
+    def _compile(self, hint: str, shape: Shape | None) -> Any:
+        core, config, slot = _core(), _config(hint, self._precision), self._slot(shape)
         if blob := find(slot):
             with contextlib.suppress(RuntimeError):  # One that this processor refuses is made again below.
                 return core.import_model(ov.tensor_from_file(str(blob)), "CPU", config)
         try:
-            model = core.read_model(self._export.read())
-            sides = [side.get_length() if side.is_static else None for side in model.input().partial_shape][
-                1:3
-            ]
-            require_size(sides, shape or (0, 0))
+            model = core.read_model(with_unsigned_activations(self._export.read()))
+            sizes = [size.get_length() if size.is_static else None for size in model.input().partial_shape]
+            require_size(sizes[1:3], shape or (0, 0))
             model.reshape([1, *(shape or (-1, -1, 3))])
             compiled = core.compile_model(model, "CPU", config)
         except RuntimeError as error:
@@ -127,7 +136,7 @@ class OpenVinoEngine:
 
 def compile_in_memory(export: bytes) -> Callable[[Pixels], Outputs]:
     """A function from one image of any size to the outputs of a graph that is not worth caching."""
-    config = _config(_INLINE if _threads_lost else "LATENCY", "auto")
+    config = _config(_hint(alone=True), "auto")
     request = _core().compile_model(_core().read_model(export), "CPU", config).create_infer_request()
 
     def run(pixels: Pixels) -> Outputs:
@@ -135,6 +144,11 @@ def compile_in_memory(export: bytes) -> Callable[[Pixels], Outputs]:
         return _finish(request)
 
     return run
+
+
+def _hint(*, alone: bool) -> str:
+    """One image is done soonest on all cores together; many, with an image on each few cores."""
+    return _INLINE if _threads_lost else "LATENCY" if alone else "THROUGHPUT"
 
 
 def _config(hint: str, precision: Precision) -> dict[str, object]:

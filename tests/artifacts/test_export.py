@@ -97,3 +97,15 @@ def test_the_papers_form_exports_too(tmp_path):
         )
         for ours, theirs in zip(outputs, expected, strict=True):
             np.testing.assert_allclose(ours[:5], theirs[0, :5], atol=0.01)
+
+
+def test_an_export_replaces_only_an_earlier_one_as_it_was_left(classifier, tmp_path):
+    for _ in range(2):
+        path = gridsight.export(classifier.folder, tmp_path / "model.onnx")
+    theirs = onnx.load(path)
+    del theirs.metadata_props[:]
+    for content in (b"notes", theirs.SerializeToString()):
+        path.write_bytes(content)
+        with pytest.raises(gridsight.GridsightError, match="is not replaced"):
+            gridsight.export(classifier.folder, path)
+        assert path.read_bytes() == content

@@ -47,7 +47,7 @@ class Trace:
             )
             model.graph.register_initializer(value)
         with quiet_exporter():
-            optimize(model)
+            optimize(model, num_iterations=1)
             # VGG's fc6 and fc7 are too large for the default, and would stay matrices that a node reshapes.
             fold_constants(model, should_fold=lambda node: node.op_type == "Reshape")
             RemoveUnusedNodesPass()(model)

@@ -3,14 +3,15 @@
 import gc
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
 
 import msgspec
 import onnx_ir as ir
 import torch
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnx_ir.passes import common as passes
+from onnxscript.optimizer import fold_constants
 from torch.export import Dim, ExportedProgram
 
 from gridsight.artifacts.export_cache import graph_code
@@ -39,10 +40,8 @@ def trace(graph: Graph) -> bytes:
                 return found.read_bytes()
         with quiet_exporter():
             model = _to_onnx(graph.eval())
-        for name in graph.state_dict().keys() & model.graph.initializers.keys():
-            model.graph.initializers.pop(name).const_value = None
-        # The exporter notes each node's stack trace, which holds this machine's paths.
-        ClearMetadataAndDocStringPass()(model)
+            _weights_to_inputs(model.graph, graph.state_dict())
+            _simplify(model)
         content: bytes = ir.to_proto(model).SerializeToString()
         with optional():
             store(slot, lambda path: path.write_bytes(content))
@@ -78,9 +77,27 @@ def _to_onnx(graph: Graph) -> ir.Model:
     if graph.card.task == "classification" and graph.network.backbone.static_trace:
         _free_the_sizes(onnx_graph)
     _name_the_axes(onnx_graph)
-    weights = graph.state_dict()
-    onnx_graph.inputs.extend(value for name, value in onnx_graph.initializers.items() if name in weights)
     return program.model
+
+
+def _weights_to_inputs(graph: ir.Graph, weights: Container[str]) -> None:
+    for name in [name for name in graph.initializers if name in weights]:
+        value = graph.initializers.pop(name)
+        value.const_value = None
+        graph.inputs.append(value)
+
+
+def _simplify(model: ir.Model) -> None:
+    """Half of a symbolic trace is repeated size arithmetic, which would slow every later pass."""
+    fold_constants(model, onnx_shape_inference=True)
+    ir.passes.Sequential(
+        passes.RemoveUnusedNodesPass(),
+        passes.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0),
+        passes.DeduplicateInitializersPass(),
+        passes.CommonSubexpressionEliminationPass(),
+        passes.NameFixPass(),
+        passes.ClearMetadataAndDocStringPass(),  # Each node's stack trace holds this machine's paths.
+    )(model)
 
 
 def _capture(graph: Graph) -> ExportedProgram:

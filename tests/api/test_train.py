@@ -154,6 +154,7 @@ def test_another_run_is_never_overwritten(classifier, colours, tmp_path, monkeyp
         gridsight.train(colours, out=classifier.folder)
     monkeypatch.chdir(tmp_path)
     assert [str(first_new(default_folders(colours))) for _ in "ab"] == ["runs/colours", "runs/colours-2"]
+    assert next(default_folders(Path("caf\udce9.zip"))) == Path("runs/caf_")
     monkeypatch.chdir(shutil.copytree(colours, tmp_path / "mine"))
     for data in (Path(), Path("labels.csv")):
         assert next(default_folders(data)) == Path("runs/mine")

@@ -3,6 +3,7 @@
 import contextlib
 import html
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -93,7 +94,8 @@ def default_folders(data: Path) -> Iterator[Path]:
     """`runs/NAME`, `runs/NAME-2` and so on, in the working directory. A label file has its folder's name."""
     data = data.resolve()
     name = data.name if data.is_dir() else data.stem if data.suffix.lower() == ".zip" else data.parent.name
-    return numbered_folders(name or "run", Path())
+    # Bytes that are not UTF-8 arrive as surrogates, and safetensors cannot open a path that has one.
+    return numbered_folders(re.sub("[\ud800-\udfff]", "_", name) or "run", Path())
 
 
 def require_no_run(folder: Path) -> None:

@@ -121,20 +121,15 @@ def _with_counts(
     background = is_background(chosen.split)
     seen, leaving = (int((flags & ~background).sum()) for flags in (chosen.seen, left_out))
     provenance = cards[0].provenance
-    held_out = ", ".join(f"{name} {value:.3f}" for name, value in provenance.validation.items())
     if seen > leaving:
-        log.warning(
-            "The model learned from %d of these images, so the scores are too high. On those held out: %s",
-            *(seen, held_out),
-        )
+        headline = itertools.islice(provenance.validation.items(), 1)
+        held_out = "".join(f". On those held out: {name} {value:.3f}" for name, value in headline)
+        log.warning("The model learned from %d of these images, so the scores are too high%s", seen, held_out)
     if count := int((chosen.seen & background).sum()):
         effect = "they are left out" if left_out[background].any() else "false_alarms is too low; name others"
         log.warning("The model learned from %d of the background images, so %s", count, effect)
-    if (
-        provenance.predates_hashes
-        and chosen.name in _TRAINING_SPLITS
-        and provenance.dataset == chosen.dataset.name
-    ):
+    same_name = provenance.dataset == chosen.dataset.name
+    if provenance.predates_hashes and same_name and chosen.name in _TRAINING_SPLITS:
         log.warning(
             "This format 1 model was trained on a dataset of this name. If it is the same one, the scores "
             "are too high; use --split val"

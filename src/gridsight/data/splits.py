@@ -160,7 +160,7 @@ def _checked(
     if dataset.splits[source].subset(np.flatnonzero(readable)).ignored.all():
         lacking = "boxes" if dataset.task == "detection" else "labels"
         raise GridsightError(
-            f"{dataset.title}: '{source}' has no {lacking} to learn from; `gridsight check` says why"
+            f"{dataset.title}: '{source}' has no {lacking} to learn from; label some of its images"
         )
     others = {name: split for name, split in splits.items() if name not in dataset.splits}
     background, found = inspect(replace(dataset, splits=others), decoding=True)

@@ -72,3 +72,18 @@ def test_a_garbled_download_is_refused_then_and_later():
     for _ in range(2):
         with pytest.raises(GridsightError, match="does not have the SHA-256"):
             hub.weights_file("someone/garbled")
+
+
+def test_a_hub_that_times_out_is_waited_for_once(monkeypatch):
+    asked = []
+
+    def time_out(url):
+        asked.append(url)
+        raise TimeoutError("timed out")
+
+    monkeypatch.setattr("huggingface_hub.get_hf_file_metadata", time_out)
+    monkeypatch.setattr(hub, "_outage", hub._outage)  # So that it is put back.
+    for repository in ("someone/model", "someone/other"):
+        with pytest.raises(GridsightError, match=r"cannot be downloaded .*timed out"):
+            hub.weights_file(repository)
+    assert len(asked) == 1

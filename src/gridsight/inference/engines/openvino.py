@@ -44,7 +44,7 @@ class OpenVinoEngine:
         """`cache` is a folder, for this export alone, where compiled forms are kept between processes."""
         self._export, self._card, self._precision, self._cache = ExportFile(export), card, precision, cache
         self._crop = (card.resize.size, card.resize.size, 3) if isinstance(card.resize, Square) else None
-        self._static = {self._crop} if self._crop else set()
+        self._static: set[Shape] = {self._crop} if self._crop else set()
         self._seen: Counter[Shape] = Counter()
         self._compiled: dict[tuple[str, Shape | None], Any] = {}
         self._idle: dict[tuple[str, Shape | None], list[Any]] = defaultdict(list)

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import gridsight
 from tests.helpers import python
 
 FORKING = """
@@ -55,3 +56,15 @@ def test_threads_can_train_and_load_with_a_cold_cache(classifier, colours, tmp_p
     image, models = colours / "green" / "0.png", [classifier.folder] * 2
     result = python("-c", THREADS, colours, image, tmp_path, *models, GRIDSIGHT_CACHE=tmp_path / "cache")
     assert result.stdout.split() == ["green", "green", "1"], result.stderr
+
+
+def test_where_torch_refuses_to_train_after_a_fork_the_remedy_comes_at_once(colours, tmp_path, monkeypatch):
+    def refuse(_):
+        raise RuntimeError(
+            "Unable to handle autograd's threading in combination with fork-based multiprocessing."
+        )
+
+    monkeypatch.setattr("torch.Tensor.backward", refuse)
+    with pytest.raises(gridsight.GridsightError, match="spawn"):
+        gridsight.train(colours, model="densenet_7_4", epochs=1, out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import msgspec
+import torch
 from msgspec.structs import replace
 
 from gridsight.artifacts.export import Trace
@@ -50,6 +51,7 @@ def train(
     write_report: WriteReport | None = None,
 ) -> Run:
     """Every rank calls this. Only the main one writes files, and calls `callbacks` and `write_report`."""
+    _require_autograd()
     with ExitStack() as stack:
         folder, earlier = group.broadcast(lambda: _take_folder(arguments, stack))
         data = _load_data(arguments, earlier, group, deadline)
@@ -116,6 +118,19 @@ def train(
         if hardware.device.type == "cuda" and trainer.validator:  # `predict` will run it in the same way.
             ready = trainer.validator.model
         return Run(folder, record.state.best, budget.images_per_second(ready, data.val) if ready else None)
+
+
+def _require_autograd() -> None:
+    """torch refuses a backward pass in a forked child, if the parent's started threads for a device."""
+    try:
+        with torch.enable_grad():
+            torch.ones((), requires_grad=True).backward()
+    except RuntimeError as error:
+        if "fork" in str(error):
+            raise GridsightError(
+                "cannot train in a process that was forked from one that has trained; "
+                'start it with multiprocessing.get_context("spawn")'
+            ) from error
 
 
 def _take_folder(

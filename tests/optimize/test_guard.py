@@ -64,7 +64,7 @@ def test_luck_in_the_search_cannot_pay_for_a_loss_on_unused_images(data):
     assert (search.passes, whole.drop, whole.passes) == (True, pytest.approx(0), False)
 
 
-def test_an_equal_score_with_other_answers_fails(data):
+def test_an_equal_score_with_other_predictions_fails(data):
     dataset, searched, _ = data
     search, _ = verdicts(dataset, searched[:40], searched[40:80])
     assert (search.drop, search.agreement, search.passes) == (pytest.approx(0), pytest.approx(0.84), False)

@@ -2,11 +2,17 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 from onnx import numpy_helper
 
 import gridsight
+from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locate import locate
 from gridsight.artifacts.model_file import export_content
+from gridsight.artifacts.weights import save_model
+from gridsight.core.card import Card, Category
+from gridsight.core.resize import Square
+from gridsight.networks import build_for
 from gridsight.optimize.quantize import quantize
 from tests.helpers import python
 
@@ -68,3 +74,18 @@ def test_a_detector_keeps_its_last_layers_and_its_boxes(engine, detector, scenes
     before, after = (gridsight.evaluate(file, scenes, engine=engine).metrics for file in files)
     assert after["ap50"] == pytest.approx(before["ap50"], abs=0.03)
     assert after["ap"] == pytest.approx(before["ap"], abs=0.05)
+
+
+@pytest.mark.parametrize(("name", "layer"), [("test_efficientnet", "Conv"), ("test_vit", "MatMul")])
+def test_timms_networks_keep_their_embeddings(name, layer, colours, tmp_path):
+    card = Card(architecture=f"timm/{name}", classes=(Category("a"), Category("b")), resize=Square(48, 48))
+    torch.manual_seed(0)
+    save_model(Graph(build_for(card), card), model := tmp_path / "model.safetensors")
+    paths = sorted(colours.glob("*/1.png"))
+    plain, int8 = float_and_int8(model, paths, tmp_path)
+    nodes = onnx.load(int8).graph.node
+    assert sum(node.op_type == layer and node.input[1].endswith(".weights") for node in nodes) > 4
+    expected = gridsight.load(model, engine="torch", precision="float32").features(paths)
+    for export, most in ((plain, 1e-4), (int8, 0.15)):
+        found = gridsight.load(export, precision="float32").features(paths)
+        assert np.linalg.norm(found - expected) < most * np.linalg.norm(expected)

@@ -20,7 +20,7 @@ from gridsight.optimize.search import Search
 from gridsight.training.budget import StepBudget
 
 
-class Bench:
+class TrialRunner:
     """Passes what `rule` says. A smaller input is faster."""
 
     seconds_per_trial = 0
@@ -28,7 +28,7 @@ class Bench:
     def __init__(self, rule):
         self.rule, self.trials = rule, []
 
-    def judge(self, candidate, float_share):
+    def run(self, candidate, float_share):
         tried = (candidate.side, float_share, "training" in candidate.changes)
         verdict = SimpleNamespace(passes=self.rule(*tried), clearly=self.rule(*tried))
         self.trials.append(
@@ -44,10 +44,13 @@ def original(classifier):
 
 
 def finalists(original, rule, seconds=300):
-    def teach(candidate, _):
+    def fine_tune(candidate, _):
         return candidate.changed("training", "distilled", candidate.card)
 
-    return [one.tried for one in Search(original, Bench(rule), teach, time.monotonic() + seconds).finalists()]
+    return [
+        one.tried
+        for one in Search(original, TrialRunner(rule), fine_tune, time.monotonic() + seconds).finalists()
+    ]
 
 
 def test_savings_add_up_and_the_fastest_comes_first(original):
@@ -91,21 +94,21 @@ def test_distillation_brings_a_student_closer_to_its_teacher(original, colours, 
         student.graph.network.output.weight.mul_(0.8)
         student.graph.network.backbone.stages[-1].norm.bias.add_(0.3)
     save_model(teacher, file := tmp_path / "teacher.safetensors")
-    taught = finetune.teach(student, locate(file), data, Hardware.choose("cpu"), time.monotonic() + 99)
+    tuned = finetune.fine_tune(student, locate(file), data, Hardware.choose("cpu"), time.monotonic() + 99)
 
     @torch.no_grad()
-    def described(graph):
+    def embeddings(graph):
         images = (torch.tensor(graph.card.resize.prepare(path).pixels) for path in data.val.paths)
         return graph(torch.stack(list(images)))[1]
 
     before, after = (
-        (described(candidate.graph) - described(teacher)).square().mean() for candidate in (student, taught)
+        (embeddings(candidate.graph) - embeddings(teacher)).square().mean() for candidate in (student, tuned)
     )
     assert after < 0.9 * before
-    assert taught.card == student.card
+    assert tuned.card.resize == student.card.resize
 
 
-def test_a_detector_is_taught_only_on_labels_for_all_its_classes(detector, scenes):
+def test_a_detector_is_fine_tuned_only_on_labels_for_all_its_classes(detector, scenes):
     card, data = locate(detector.folder).card, training_data(scenes, seed=0)
     lacking = dataclasses.replace(data, train=data.train.keeping(data.train.labels > 0))
-    assert (finetune.can_teach(card, data), finetune.can_teach(card, lacking)) == (True, False)
+    assert (finetune.can_fine_tune(card, data), finetune.can_fine_tune(card, lacking)) == (True, False)

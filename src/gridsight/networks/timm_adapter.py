@@ -79,7 +79,8 @@ class Attention(nn.Module):
         if qkv.is_cpu and qkv.dtype == torch.bfloat16:  # An image at a time, so that it stays in the cache.
             mixed = torch.stack([(q * self.scale @ k.mT).softmax(-1) @ v for q, k, v in qkv])
         else:
-            mixed = F.scaled_dot_product_attention(*qkv.unbind(1), scale=self.scale)
+            queries, keys, values = qkv.unbind(1)
+            mixed = F.scaled_dot_product_attention(queries, keys, values, scale=self.scale)
         return self.proj(mixed.transpose(1, 2).flatten(2))
 
 

@@ -45,15 +45,20 @@ class Candidate:
         return isinstance(getattr(self.graph.network, "summary", None), vgg.FullyConnected)
 
     def export(self) -> onnx.ModelProto:
-        """Its card may be another draft's."""
+        """Its card may be another candidate's."""
         if self.exported is None:
             with tempfile.TemporaryDirectory() as scratch:
-                export(self.graph, path := Path(scratch) / "draft.onnx")
+                export(self.graph, path := Path(scratch) / "candidate.onnx")
                 self.exported = onnx.load(path)
         return self.exported
 
     def smaller_sides(self) -> list[int]:
-        grid = _GRID if isinstance(resize := self.card.resize, Square) else max(_GRID, resize.multiple)
+        backbone, resize = self.graph.network.backbone, self.card.resize
+        if backbone.fixed_size:
+            return []
+        grid = _GRID if backbone.prefix_tokens is None else backbone.size_multiple
+        if not isinstance(resize, Square):
+            grid = max(_GRID, resize.multiple)
         sides = {round(self.side * share / grid) * grid for share in _SHARES_OF_THE_SIDE}
         return sorted((side for side in sides if _SMALLEST_SIDE <= side < self.side), reverse=True)
 
@@ -66,12 +71,17 @@ class Candidate:
         resize = self.card.resize
         if isinstance(resize, Square):
             # Bicubic resampling costs twice as much, which counts once the network is this quick.
-            resize = Square(side, round(side * resize.short_side / resize.size), "bilinear", resize.fit)
+            resize = structs.replace(
+                resize,
+                size=side,
+                short_side=round(side * resize.short_side / resize.size),
+                interpolation="bilinear",
+            )
         else:
             resize = resize.at(side)
         candidate = self.changed("input", f"{side} pixels", structs.replace(self.card, resize=resize))
-        if isinstance(summary := getattr(candidate.graph.network, "summary", None), LowRank):
-            summary.fit_to(side)
+        if isinstance(pre_logits := getattr(candidate.graph.network, "summary", None), LowRank):
+            pre_logits.fit_to(side)
         else:
             candidate.exported = self.exported  # An export takes any size.
         return candidate

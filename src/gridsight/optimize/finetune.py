@@ -1,4 +1,4 @@
-"""Training a draft at its smaller size: a classifier on the original's answers, a detector on the labels."""
+"""Training a candidate at its smaller size: a classifier by distillation, a detector on the labels."""
 
 import numpy as np
 from msgspec import structs
@@ -22,16 +22,16 @@ from gridsight.training.tasks.distillation import DistillationTask
 from gridsight.training.trainer import Trainer
 
 _DETECTOR_RATE_SHARE = 0.25
-"""The recipe's own rate is for new layers, and would undo more than a short lesson can mend."""
+"""The recipe's own rate is for new layers, and would undo more than a short run can mend."""
 
 
-def can_teach(card: Card, data: TrainingData) -> bool:
+def can_fine_tune(card: Card, data: TrainingData) -> bool:
     """A detector would forget a class that the labels lack, and no score on this data would show it."""
     labelled = {data.dataset.classes[label] for label in np.unique(data.train.labels)}
     return card.detector is None or (list(data.dataset.classes) == card.names and labelled == set(card.names))
 
 
-def teach(
+def fine_tune(
     candidate: Candidate,
     original: StoredModel,
     data: TrainingData,
@@ -39,7 +39,9 @@ def teach(
     end: float,
 ) -> Candidate:
     """Train a copy of `candidate` on `data.train` until `end`, a `time.monotonic` reading."""
-    card = candidate.card
+    card, backbone = candidate.card, candidate.graph.network.backbone
+    if not card.provenance.predates_hashes:  # The training images may be new to the model.
+        card = structs.replace(card, provenance=structs.replace(card.provenance, seen=data.seen()))
     student = candidate.changed("training", "fine-tuned" if card.detector else "distilled", card)
     recipe: Recipe
     task: Task
@@ -50,11 +52,12 @@ def teach(
             DETECTOR,
             optimiser=optimiser,
             detector=card.detector,
+            frozen_stages=DETECTOR.frozen_stages if backbone.prefix_tokens is None else len(backbone.widths),
             augmentation=_augmentation_for(original),
         )
         task = make_task(data, card, recipe, 0)
     else:
-        recipe = for_fine_tuning(student.graph)
+        recipe = structs.replace(for_fine_tuning(student.graph), token_share=1.0)
         task = DistillationTask.of_original(hardware.place(load_graph(original)).eval(), data, recipe)
     progress = ProgressBar(f"Training at {student.side} pixels")
     trainer = Trainer(student.graph, task, recipe, hardware, callbacks=[progress])

@@ -35,11 +35,11 @@ class Verdict(NamedTuple):
     drop: float
     """The largest of the guarded metrics', as a fraction."""
     agreement: float
-    """The first guarded metric, with the original's answers taken for the labels."""
+    """The first guarded metric, with the original's predictions taken for the labels."""
 
 
-class Judge:
-    """Compares answers for the images of one split with the labels and with the original's answers."""
+class Comparison:
+    """Compares predictions for one split's images with the labels, and with the original model's."""
 
     def __init__(
         self, card: Card, dataset: Dataset, split: Split, original: Sequence[Prediction], max_drop: float
@@ -48,17 +48,18 @@ class Judge:
         self._card, self._dataset, self._max_drop = card, dataset, max_drop
         self.baseline = score(card, dataset, split, "val", original)
         self._metrics = [name for name in _GUARDED if name in self.baseline.metrics]
-        self._as_answered = _labelled_by(original, split, card)
+        self._pseudo_labelled = _labelled_by(original, split, card)
 
     def __call__(self, predictions: Sequence[Prediction], *, allow_for_chance: bool) -> Verdict:
         evaluation = score(self._card, self._dataset, self.split, "val", predictions)
         before, first = self.baseline.metrics, self._metrics[0]
         drop = max(before[name] - evaluation.metrics[name] for name in self._metrics)
         agreement = 1.0
-        if len(self._as_answered.labels):
+        if len(self._pseudo_labelled.labels):
             own_classes = replace(self._dataset, classes=tuple(self._card.names))
-            agreement = score(self._card, own_classes, self._as_answered, "val", predictions).metrics[first]
-        # Each changed answer is about as likely to help as to harm: this is the drop's standard error.
+            agreed = score(self._card, own_classes, self._pseudo_labelled, "val", predictions)
+            agreement = agreed.metrics[first]
+        # Each changed prediction is about as likely to help as to harm: this is the drop's standard error.
         chance = math.sqrt(max(0, 1 - agreement) / len(self.split.labels)) * allow_for_chance
         limit = self._max_drop + _ROUNDING
         passes = drop <= limit + chance and 1 - agreement <= limit + _DISAGREEMENT_PER_ERROR * (
@@ -76,18 +77,19 @@ class Guard:
         if train and len(split.labels) < _ENOUGH_LABELS:
             parts.append(sample_of(train, _ENOUGH_LABELS, seed=0))
         self.search, *self._unused = (
-            Judge(original.card, dataset, part, list(predict_split(original, part)), max_drop)
+            Comparison(original.card, dataset, part, list(predict_split(original, part)), max_drop)
             for part in parts
         )
         predictions = [*self.search.original, *self._unused[0].original]
-        self.whole = Judge(original.card, dataset, parts[0].joined(parts[1]), predictions, max_drop)
+        self.whole = Comparison(original.card, dataset, parts[0].joined(parts[1]), predictions, max_drop)
 
     def confirm(self, model: Model, searched: Sequence[Prediction]) -> Verdict:
-        """The verdict on all the images, given the model's answers for the search's."""
-        predictions = [list(predict_split(model, judge.split)) for judge in self._unused]
+        """The verdict on all the images, given the model's predictions for the search's."""
+        predictions = [list(predict_split(model, comparison.split)) for comparison in self._unused]
         verdict = self.whole([*searched, *predictions[0]], allow_for_chance=False)
         others = (
-            judge(some, allow_for_chance=True) for judge, some in zip(self._unused, predictions, strict=True)
+            comparison(some, allow_for_chance=True)
+            for comparison, some in zip(self._unused, predictions, strict=True)
         )
         return verdict._replace(passes=verdict.passes and all(other.passes for other in others))
 
@@ -109,13 +111,14 @@ def _labelled_by(predictions: Sequence[Prediction], split: Split, card: Card) ->
     floors = np.array(card.thresholds)
     rows = [np.flatnonzero(one.scores >= floors[one.indices]) if len(floors) else [0] for one in predictions]
     pairs = list(zip(predictions, rows, strict=True))
-    labels = np.concatenate([one.indices[said] for one, said in pairs])
-    boxes = [one.boxes[said] for one, said in pairs if isinstance(one, Detections)]
+    labels = np.concatenate([one.indices[kept] for one, kept in pairs])
+    boxes = [one.boxes[kept] for one, kept in pairs if isinstance(one, Detections)]
     return replace(
         split,
-        offsets=offsets_of(np.array([len(said) for said in rows])),
+        offsets=offsets_of(np.array([len(kept) for kept in rows])),
         labels=labels,
         boxes=np.concatenate(boxes) if boxes else split.boxes,
+        label_sets=None,  # The original looked for every class.
         ignored=np.zeros(len(labels), bool),
         lines=np.zeros(len(labels), np.int32),
     )

@@ -20,11 +20,12 @@ from gridsight.inference.evaluation import Evaluation
 from gridsight.inference.model import Model
 from gridsight.optimize.candidates import Candidate
 from gridsight.optimize.data import SearchData
-from gridsight.optimize.finetune import can_teach, teach
+from gridsight.optimize.finetune import can_fine_tune, fine_tune
 from gridsight.optimize.guard import Guard
 from gridsight.optimize.outcome import Measured, Optimization
 from gridsight.optimize.search import Search
-from gridsight.optimize.trials import Bench, Trial, describe, images_per_second
+from gridsight.optimize.trials import Trial, TrialRunner, describe
+from gridsight.training.budget import images_per_second
 
 log = logging.getLogger("gridsight")
 
@@ -44,7 +45,7 @@ def optimize(
     """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for training."""
     graph, plain = load_graph(stored), export_bytes(stored)
     original = Model(stored.card, fast_engine(stored))
-    speed = images_per_second(original, data.val)
+    speed = images_per_second(original, data.val, seconds=1)
     val = _affordable(data.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
     training = data.training
     guard = Guard(original, data.dataset, val, max_drop, training.train if training else None)
@@ -53,21 +54,21 @@ def optimize(
         "As it is: %.0f images/s. Searching on %d of %d images", speed, len(guard.search.split), len(val)
     )
 
-    def lesson(candidate: Candidate, until: float) -> Candidate | None:
+    def try_fine_tuning(candidate: Candidate, until: float) -> Candidate | None:
         assert training is not None
         try:
-            return teach(candidate, stored, training, hardware, until)
+            return fine_tune(candidate, stored, training, hardware, until)
         except GridsightError as error:  # What has passed so far is still worth having.
             log.warning("Training stopped: %s", error.__cause__ or error)
             return None
 
     with tempfile.TemporaryDirectory() as scratch, threads_within_quota():
         examples = training.train if training else guard.search.split
-        bench = Bench(guard.search, _at_most(examples, _CALIBRATION_IMAGES), Path(scratch))
+        runner = TrialRunner(guard.search, _at_most(examples, _CALIBRATION_IMAGES), Path(scratch))
         search = Search(
             Candidate(graph, exported=onnx.load_from_string(plain)),
-            bench,
-            lesson if training and can_teach(stored.card, training) else None,
+            runner,
+            try_fine_tuning if training and can_fine_tune(stored.card, training) else None,
             end - _CLOSING_SECONDS - _CONFIRMATIONS * len(val) / 2 / speed,
         )
         for trial in search.finalists():

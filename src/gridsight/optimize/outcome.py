@@ -8,7 +8,7 @@ from typing import Any
 @dataclass(frozen=True)
 class Measured:
     images_per_second: float
-    """From files to answers, on this CPU."""
+    """From files to predictions, on this CPU."""
     megabytes: float
     metrics: dict[str, float]
 
@@ -21,7 +21,7 @@ class Optimization:
     images: int
     """How many the metrics are of."""
     agreement: float
-    """Top-1 or AP, with the original's answers taken for the labels."""
+    """Top-1 or AP, with the original's predictions taken for the labels."""
     before: Measured
     after: Measured
 

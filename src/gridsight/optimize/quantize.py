@@ -1,6 +1,6 @@
-"""An export's hidden convolutions in 8 bits, in ONNX's standard quantise and dequantise form.
+"""An export's hidden layers in 8 bits, in ONNX's standard quantise and dequantise form.
 
-The last layers, whose outputs are the answer, stay in float, and so does all that follows them, which
+The last layers, whose outputs are the result, stay in float, and so does all that follows them, which
 includes a detector's box arithmetic.
 """
 
@@ -26,11 +26,12 @@ _TINY = 1e-8
 
 
 def quantize(model: onnx.ModelProto, images: Iterable[Pixels], float_share: float = 0) -> onnx.ModelProto:
-    """Calibrated on `images`. That share of the convolutions, the most sensitive, is left in float."""
+    """Calibrated on `images`. That share of the layers, the most sensitive, is left in float."""
     model = copy.deepcopy(model)
     graph = model.graph
-    layers = _hidden_convolutions(graph)
-    observed = observe(model, list(_tensors_to_quantise(graph, layers)), images)
+    layers = _hidden_layers(graph)
+    tokens = {layer.input[0] for layer in layers if layer.op_type == "MatMul"}
+    observed = observe(model, list(_tensors_to_quantise(graph, layers)), images, tokens)
     layers.sort(key=lambda layer: _coarseness(observed[layer.input[0]]))
     layers = layers[: round(len(layers) * (1 - float_share))]
 
@@ -48,14 +49,16 @@ def quantize(model: onnx.ModelProto, images: Iterable[Pixels], float_share: floa
     return model
 
 
-def _hidden_convolutions(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """Those that lead to another learned layer."""
+def _hidden_layers(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Those that lead to another learned layer. Grouped convolutions lose too much in 8 bits."""
     constants = {tensor.name for tensor in graph.initializer}
     leading_to_a_layer: set[str] = set()
     hidden = []
     for node in reversed(graph.node):
         leads_on = not leading_to_a_layer.isdisjoint(node.output)
-        if leads_on and node.op_type == "Conv" and constants.issuperset(node.input[1:]):
+        grouped = any(attribute.name == "group" and attribute.i > 1 for attribute in node.attribute)
+        learned = node.op_type in ("Conv", "MatMul") and constants.issuperset(node.input[1:])
+        if leads_on and learned and not grouped:
             hidden.append(node)
         if leads_on or node.op_type in ("Conv", "Gemm"):
             leading_to_a_layer.update(node.input)
@@ -98,14 +101,16 @@ class _Editor:
     def quantise_weights(self, layer: onnx.NodeProto, inputs: Observed) -> None:
         name = f"{layer.output[0]}.weights"
         weights, *bias = (numpy_helper.to_array(self._constants[constant]) for constant in layer.input[1:])
-        scale = np.maximum(np.abs(weights).max((1, 2, 3), keepdims=True), _TINY) / _LARGEST_WEIGHT
+        axis, others = (0, (1, 2, 3)) if layer.op_type == "Conv" else (1, (0,))
+        scale = np.maximum(np.abs(weights).max(others, keepdims=True), _TINY) / _LARGEST_WEIGHT
         rounded = np.round(weights / scale)
-        # Rounding shifts each output's mean, which the bias can put back.
-        shift = (weights - rounded * scale).sum((2, 3)) @ inputs.mean.mean(axis=0)
         stored = self._constant(f"{name}.int8", rounded.astype(np.int8))
         rule = self._rule(name, scale.ravel())
-        self._for_weights.append(helper.make_node("DequantizeLinear", [stored, *rule], [name], axis=0))
-        layer.input[1:] = [name, self._constant(f"{name}.bias", sum(bias, shift))]
+        self._for_weights.append(helper.make_node("DequantizeLinear", [stored, *rule], [name], axis=axis))
+        layer.input[1] = name
+        if layer.op_type == "Conv":  # Rounding shifts each output's mean, which the bias can put back.
+            shift = (weights - rounded * scale).sum((2, 3)) @ inputs.mean.mean(axis=0)
+            layer.input[2:] = [self._constant(f"{name}.bias", sum(bias, shift))]
 
     def quantise_tensor(self, name: str, step: NDArray[Any], *, divide: bool, multiply: bool) -> None:
         """Round to multiples of `step`, which is one number or has one for each channel.

@@ -4,26 +4,28 @@ import time
 from collections.abc import Callable, Iterator
 
 from gridsight.optimize.candidates import Candidate
-from gridsight.optimize.trials import Bench, Trial
+from gridsight.optimize.trials import Trial, TrialRunner
 
-Teach = Callable[[Candidate, float], Candidate | None]
-"""Trains a draft until a `time.monotonic` reading. None if that fails."""
+FineTune = Callable[[Candidate, float], Candidate | None]
+"""Trains a candidate until a `time.monotonic` reading. None if that fails."""
 
 _FLOAT_SHARES = (0, 0.25, 0.5)
 _RANKS = (1024, 256)
-_SHORTEST_LESSON_SECONDS = 20
-_LESSONS = 3
-_FIRST_TAUGHT_SHARE = {"classification": 0.67, "detection": 0.8}
+_SHORTEST_ROUND_SECONDS = 20
+_TRAINING_ROUNDS = 3
+_FIRST_TUNED_SHARE = {"classification": 0.67, "detection": 0.8}
 """Of the side. Placing boxes needs more of the pixels than naming an image does."""
-_SECONDS_PER_DRAFT = 8
+_SECONDS_PER_CANDIDATE = 8
 """To make and export one, which the last trial may not have had to do."""
 _SPARE_TRIALS = 2
 """Time for these is kept back, in case nothing is confirmed."""
 
 
 class Search:
-    def __init__(self, original: Candidate, bench: Bench, teach: Teach | None, end: float) -> None:
-        self._original, self._bench, self._teach, self._end = original, bench, teach, end
+    def __init__(
+        self, original: Candidate, runner: TrialRunner, fine_tune: FineTune | None, end: float
+    ) -> None:
+        self._original, self._runner, self._fine_tune, self._end = original, runner, fine_tune, end
         self._untried_shares = iter(_FLOAT_SHARES)
         self._float_share: float = 1
 
@@ -31,14 +33,14 @@ class Search:
         """What passed, fastest first. Whoever wants more gets int8 with more layers in float."""
         self._find_int8()
         self._take_out_work()
-        passed = [trial for trial in self._bench.trials if trial.verdict.passes]
+        passed = [trial for trial in self._runner.trials if trial.verdict.passes]
         yield from sorted(passed, key=lambda trial: -trial.images_per_second)
         while self._find_int8():
-            yield self._bench.trials[-1]
+            yield self._runner.trials[-1]
 
     def _find_int8(self) -> bool:
         for share in self._untried_shares:
-            if self._has_time() and self._bench.judge(self._original, share).passes:
+            if self._has_time() and self._runner.run(self._original, share).passes:
                 self._float_share = share
                 return True
         return False
@@ -52,34 +54,34 @@ class Search:
             if self._is_clear(best := mildest):
                 best = self._last_to_pass(mildest, map(original.with_rank, _RANKS[1:]))
         best = self._last_to_pass(best, map(best.at, original.smaller_sides()))
-        if self._teach and (sides := [side for side in original.smaller_sides() if side < best.side]):
-            self._give_lessons(self._teach, best, sides)
+        if self._fine_tune and (sides := [side for side in original.smaller_sides() if side < best.side]):
+            self._fine_tune_smaller(self._fine_tune, best, sides)
 
     def _last_to_pass(self, best: Candidate, candidates: Iterator[Candidate]) -> Candidate:
         while self._has_time() and (candidate := next(candidates, None)) and self._is_clear(candidate):
             best = candidate
         return best
 
-    def _give_lessons(self, teach: Teach, student: Candidate, sides: list[int]) -> None:
-        """Each lesson goes on from the last: a size down if that one passed, or else a size up."""
-        first = _FIRST_TAUGHT_SHARE[student.card.task] * self._original.side
+    def _fine_tune_smaller(self, fine_tune: FineTune, student: Candidate, sides: list[int]) -> None:
+        """Each round goes on from the last: a size down if that one passed, or else a size up."""
+        first = _FIRST_TUNED_SHARE[student.card.task] * self._original.side
         position = sum(side > first for side in sides)
-        for lessons_left in range(_LESSONS, 0, -1):
-            trial = self._bench.seconds_per_trial
-            seconds = (self._seconds_left() - _SPARE_TRIALS * trial) / lessons_left - trial
-            if seconds < _SHORTEST_LESSON_SECONDS:
+        for rounds_left in range(_TRAINING_ROUNDS, 0, -1):
+            trial = self._runner.seconds_per_trial
+            seconds = (self._seconds_left() - _SPARE_TRIALS * trial) / rounds_left - trial
+            if seconds < _SHORTEST_ROUND_SECONDS:
                 continue
             position = min(max(position, 0), len(sides) - 1)
-            if not (taught := teach(student.at(sides[position]), time.monotonic() + seconds)):
+            if not (tuned := fine_tune(student.at(sides[position]), time.monotonic() + seconds)):
                 return
-            student = taught
+            student = tuned
             position += 1 if self._is_clear(student) else -1
 
     def _is_clear(self, candidate: Candidate) -> bool:
-        return self._bench.judge(candidate, self._float_share).clearly
+        return self._runner.run(candidate, self._float_share).clearly
 
     def _has_time(self) -> bool:
-        return self._seconds_left() > self._bench.seconds_per_trial + _SECONDS_PER_DRAFT
+        return self._seconds_left() > self._runner.seconds_per_trial + _SECONDS_PER_CANDIDATE
 
     def _seconds_left(self) -> float:
         return self._end - time.monotonic()

@@ -44,7 +44,7 @@ def test_a_convolutional_plan_follows_the_budget(plan):
 
 
 def test_a_transformer_gets_larger_images_and_then_more_views_with_more_time(plan):
-    plans = [plan("dinov2_small", minutes) for minutes in (0.01, 0.3, 0.6, 3, 50)]
+    plans = [plan("dinov2_small", minutes) for minutes in (0.01, 0.3, 0.7, 3, 50)]
     sizes = [recipe.size for recipe in plans]
     assert sizes == sorted(sizes)
     assert (sizes[0], sizes[2], sizes[-1]) == (112, 224, 280)

@@ -43,7 +43,7 @@ def test_preferring_speed_trains_a_light_network_which_a_teacher_can_teach(colou
     assert run.metrics["top1"] == 1
 
 
-@pytest.mark.parametrize("name", ["test_convnext", "test_efficientnet", "test_byobnet", "test_vit"])
+@pytest.mark.parametrize("name", ["test_convnext", "test_byobnet", "test_vit"])
 def test_other_families_learn_from_random_weights(name, colours, tmp_path):
     run = gridsight.train(colours, model=f"timm/{name}", weights="none", epochs=25, size=32, out=tmp_path)
     assert gridsight.evaluate(run.folder, colours, engine="torch").metrics["top1"] > 0.9

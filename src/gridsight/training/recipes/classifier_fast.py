@@ -42,7 +42,7 @@ _TRAINED_BLOCKS = 4
 _TRUNK_COST, _TAIL_STEP_COST = 2 / 3, 1.25
 """The second is for all tokens, and falls with their share."""
 _EPOCHS_ON_ONE_VIEW, _EPOCHS_PER_VIEW, _MOST_CACHED_VIEWS = 4, 1.5, 8
-_SIDE_SHARES = {1.25: 6, 1.125: 5, 1: 2.5, 0.875: 2.5, 0.75: 2, 0.625: 2, 0.5: 0}
+_SIDE_SHARES = {1.25: 6, 1.125: 5, 1: 3.5, 0.875: 3, 0.75: 2.5, 0.625: 2, 0.5: 0}
 """Shares of the usual input side, each with the epochs that there must be time for at it."""
 _CONVOLUTIONAL_STEP_COST = 2
 
@@ -165,7 +165,8 @@ def _transformer_plan(
     assert isinstance(resize, Square)
     # A subject that may be small or anywhere could be in the tokens that are dropped.
     share = context.setting("token_share", recipe.token_share if framing.centred else 1.0)
-    size, epochs, views = context.setting("size", resize.size), context.setting("epochs", recipe.epochs), 0
+    size, views = context.setting("size", resize.size), 0
+    epochs: float = context.setting("epochs", recipe.epochs)
     step = _TAIL_STEP_COST * share
     if context.minutes is not None:
         usual, passes = size, budget.forward_passes(graph, size, context)
@@ -197,7 +198,7 @@ def _convolutional_plan(
 ) -> ClassifierRecipe:
     """A short run must move its weights quickly, and a long one must not forget what they knew."""
     assert isinstance(graph.card.resize, Square)
-    epochs = context.setting("epochs", recipe.epochs)
+    epochs: float = context.setting("epochs", recipe.epochs)
     if context.minutes is not None:
         passes = budget.forward_passes(graph, context.setting("size", graph.card.resize.size), context)
         epochs = max(passes / _CONVOLUTIONAL_STEP_COST / len(context.data.train), 0.1)

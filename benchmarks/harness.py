@@ -84,8 +84,8 @@ def ultralytics(*arguments: object) -> dict:
 
 
 def images_per_second(model: Model, paths: list[Path]) -> float:
-    """From files to results, in a program that has the model loaded."""
-    model.predict(paths[:20])
+    """From files to results, in a program that has the model loaded and compiled."""
+    model.predict(paths)  # A detector is compiled for a shape only once it has seen it often.
     started = time.monotonic()
     count = sum(1 for _ in model.stream(paths))
     return count / (time.monotonic() - started)

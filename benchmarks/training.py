@@ -55,7 +55,7 @@ def main() -> None:
             )
             if arguments.record:
                 scored = scoring_data(locate_dataset(str(data)), split=split)
-                speed = images_per_second(gridsight.load(out), repeated(scored.split.paths, 200))
+                speed = images_per_second(gridsight.load(out), repeated(scored.split.paths, 300))
                 row(name, f"seed {seed}", f"{speed:.1f} images/s")
                 where = {"program": program, "data": name, "split": scored.name, "minutes": minutes}
                 record(arguments.record, **where, seconds=seconds, metrics=metrics, images_per_second=speed)

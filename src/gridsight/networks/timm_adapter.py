@@ -1,6 +1,7 @@
 """Any of timm's networks as a backbone. timm is imported only when one is built."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,9 @@ class TimmBackbone(Backbone):
         levels = self._levels()
         self.widths = tuple(level["num_chs"] for level in levels)
         self.strides = tuple(level["reduction"] for level in levels)
+        self._depthwise = any(
+            isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels for layer in model.modules()
+        )
         if model.pretrained_cfg.get("fixed_input_size"):
             self.fixed_size = model.pretrained_cfg["input_size"][-1]
 
@@ -39,18 +43,27 @@ class TimmBackbone(Backbone):
 
     def forward(self, images: Tensor, depth: int | None = None) -> list[Tensor]:
         wanted = list(range(len(self.widths)))[:depth]
-        return self.model.forward_intermediates(images, wanted, stop_early=True, intermediates_only=True)
+        with self._precision(images):
+            return self.model.forward_intermediates(images, wanted, stop_early=True, intermediates_only=True)
 
     def run_stages(self, inputs: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
         assert start == 0
         assert stop in (0, None)
-        return inputs if stop == 0 else self.model.forward_features(inputs)
+        with self._precision(inputs):
+            return inputs if stop == 0 else self.model.forward_features(inputs)
 
     def as_maps(self, features: Tensor, images: Tensor) -> Tensor:
         if features.ndim == 3:
             rows, columns = (side // self.strides[-1] for side in images.shape[2:])
             return features[:, -rows * columns :].unflatten(1, (rows, columns)).permute(0, 3, 1, 2)
         return features.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else features
+
+    def _precision(self, images: Tensor) -> AbstractContextManager[object]:
+        """On a CPU, depthwise convolutions train so slowly in bf16 that float32 is twice as fast in all."""
+        slow = (
+            self._depthwise and images.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
+        )
+        return torch.autocast("cpu", enabled=False) if slow else nullcontext()
 
     def _levels(self) -> list[dict[str, Any]]:
         whole = [{"module": "", "num_chs": self.model.num_features, "reduction": 32}]

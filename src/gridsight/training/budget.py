@@ -5,6 +5,7 @@ import logging
 import math
 import statistics
 import time
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol
 
 from gridsight.artifacts.hub import seconds_spent_downloading
@@ -13,6 +14,8 @@ from gridsight.data import Split
 from gridsight.inference.model import Model
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from gridsight.artifacts.export import Trace
     from gridsight.artifacts.graph import Graph
     from gridsight.artifacts.hardware import Hardware
@@ -149,8 +152,13 @@ def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
     return TimeBudget(deadline.end - again, state, seconds)
 
 
-def forward_passes(graph: "Graph", side: int, context: "Context") -> float:
-    """How many images of this side the network could predict in the time left to train, by timing a few."""
+def affordable_images(
+    graph: "Graph", side: int, context: "Context", trained: Sequence["Tensor"] = ()
+) -> float:
+    """How many images of this side the network could take in the time left to train, by timing a few.
+
+    Each gets a forward pass, and a backward pass as far as the `trained` weights.
+    """
     import torch  # A `Deadline` must be able to start before this is loaded.
 
     hardware = context.hardware
@@ -158,11 +166,14 @@ def forward_passes(graph: "Graph", side: int, context: "Context") -> float:
     pixels = torch.zeros((count, side, side, 3), dtype=torch.uint8, device=hardware.device)
     hardware.place(graph).eval()
     seconds = []
-    with torch.no_grad(), hardware.autocast():
-        for _ in range(3):  # The first chooses kernels.
-            started = time.monotonic()
-            graph(pixels)[0].cpu()
-            seconds.append(time.monotonic() - started)
+    for _ in range(3):  # The first chooses kernels.
+        started = time.monotonic()
+        with torch.set_grad_enabled(bool(trained)), hardware.autocast():
+            total = graph(pixels)[0].sum()
+        if trained:
+            torch.autograd.grad(total, trained, allow_unused=True)
+        total.item()  # Waits for all that a GPU has been given.
+        seconds.append(time.monotonic() - started)
     left = context.deadline.end - time.monotonic() - _FIXED_SECONDS
     return max(left, 0) * count / statistics.mean(seconds[1:])
 

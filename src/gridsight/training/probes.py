@@ -117,11 +117,12 @@ def _embed(
 ) -> tuple[list[Tensor], Tensor]:
     """Each trial's (N, width) embeddings of as many `images` as there is time for, and their labels."""
     split, hardware, until = context.data.train, context.hardware, context.deadline.after(PROBING_SHARE)
+    intensities = context.data.intensity_range()
     for graph, _ in trials:
         hardware.place(graph).eval()
 
     def views(index: int) -> list[Pixels]:
-        decoded = decode(split.paths[index], short_side=2 * _SIDE)
+        decoded = decode(split.paths[index], short_side=2 * _SIDE, intensity_range=intensities)
         return [view(_square(graph), decoded) for graph, view in trials]
 
     found: list[list[Tensor]] = [[] for _ in trials]

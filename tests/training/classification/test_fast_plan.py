@@ -26,10 +26,10 @@ def starts():
 @pytest.fixture
 def plan(data, starts, monkeypatch):
     def resolved(model, minutes=None, *, informative=True, centred=True, hardware=None, **settings):
-        """A minute allows four forward passes over the training images."""
+        """A minute allows four passes over the training images."""
         monkeypatch.setattr(probes, "framing", lambda *_: probes.Framing(informative, centred))
         monkeypatch.setattr(probes, "may_mirror", lambda *_: True)
-        monkeypatch.setattr(budget, "forward_passes", lambda *_: 4 * minutes * len(data.train))
+        monkeypatch.setattr(budget, "affordable_images", lambda *_: 4 * minutes * len(data.train))
         return resolve_recipe(context_for(data, minutes, hardware=hardware, **settings), starts[model])
 
     return resolved

@@ -12,7 +12,7 @@ from gridsight.core.card import Card, Category
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import DINOV2
 from gridsight.core.resize import Fit, Square
-from gridsight.networks import backbone_spec, build_for
+from gridsight.networks import Classifier, backbone_spec, build_for
 from gridsight.training import budget, probes
 from gridsight.training.pretrained import Pretrained, transfer_weights
 from gridsight.training.recipes.classifier import (
@@ -36,6 +36,8 @@ _FIRST_SIZE_SHARE = 0.57
 _EPOCHS_WORTH_AVERAGING = 15
 _WHOLE_IMAGE_ZOOM = (0.8, 1.0)
 _LEAD_WORTH_A_TEACHER = 0.05
+_GROWING_COST, _TEACHER_COST = 0.65, 0.7
+"""In steps at the full size: a step of a run whose images grow, and a teacher's pass."""
 
 # A transformer's plan. Costs are in forward passes of one image.
 _TRAINED_BLOCKS = 4
@@ -44,7 +46,6 @@ _TRUNK_COST, _TAIL_STEP_COST = 2 / 3, 1.25
 _EPOCHS_ON_ONE_VIEW, _EPOCHS_PER_VIEW, _MOST_CACHED_VIEWS = 4, 1.5, 8
 _SIDE_SHARES = {1.25: 6, 1.125: 5, 1: 3.5, 0.875: 3, 0.75: 2.5, 0.625: 2, 0.5: 0}
 """Shares of the usual input side, each with the epochs that there must be time for at it."""
-_CONVOLUTIONAL_STEP_COST = 2
 
 
 def fast(context: Context, pretrained: Pretrained) -> ClassifierRecipe:
@@ -169,7 +170,7 @@ def _transformer_plan(
     epochs: float = context.setting("epochs", recipe.epochs)
     step = _TAIL_STEP_COST * share
     if context.minutes is not None:
-        usual, passes = size, budget.forward_passes(graph, size, context)
+        usual, passes = size, budget.affordable_images(graph, size, context)
         settled = "size" in context.overrides.values or not recipe.head_images
         for side_share, wanted in ({1: 0} if settled else _SIDE_SHARES).items():
             size = usual if settled else max(3, round(side_share * usual / patch)) * patch
@@ -198,18 +199,26 @@ def _convolutional_plan(
 ) -> ClassifierRecipe:
     """A short run must move its weights quickly, and a long one must not forget what they knew."""
     assert isinstance(graph.card.resize, Square)
+    assert isinstance(graph.network, Classifier)
+    # A GPU's step is mostly launches, which smaller images do not save.
+    grows = context.on_cpu and not graph.network.backbone.fixed_size
     epochs: float = context.setting("epochs", recipe.epochs)
     if context.minutes is not None:
-        passes = budget.forward_passes(graph, context.setting("size", graph.card.resize.size), context)
-        epochs = max(passes / _CONVOLUTIONAL_STEP_COST / len(context.data.train), 0.1)
+        trained = [
+            *graph.network.backbone.stages[recipe.frozen_stages :].parameters(),
+            graph.network.output.bias,
+        ]
+        images = budget.affordable_images(
+            graph, context.setting("size", graph.card.resize.size), context, trained
+        )
+        cost = (_GROWING_COST if grows else 1) + (_TEACHER_COST if recipe.teacher else 0)
+        epochs = max(images / cost / len(context.data.train), 0.1)
         if context.on_cpu and epochs < recipe.epochs:
             unfreezing = 0.3 if framing.informative else 0.0
             recipe = replace(recipe, frozen_stages=recipe.frozen_stages + 1, unfreezing=unfreezing)
     if backbone_spec(graph.card.architecture).backbone_share:  # It bears no higher rate.
         return recipe
     haste = min(max(recipe.epochs / epochs, 0.6), 2)
-    # A GPU's step is mostly launches, which smaller images do not save.
-    grows = context.on_cpu and not graph.network.backbone.fixed_size
     return replace(
         recipe,
         optimiser=replace(recipe.optimiser, backbone_share=round(haste * recipe.optimiser.backbone_share, 3)),

@@ -23,7 +23,7 @@ from gridsight.training.tasks.classification import ClassificationTask, progress
 
 _TEMPERATURE = 2
 _EMBEDDING_WEIGHT = 16
-_TEACHER_SHARE_OF_THE_SIDE = 0.7
+_TEACHER_SHARE_OF_THE_SIDE = 0.57
 """A pretrained teacher labels every crop of every step, so it sees them smaller than its usual size."""
 
 

@@ -35,7 +35,9 @@ _MIRRORED_PER_CLASS, _MOST_MIRRORED_CLASSES = 5, 400
 _FEWEST_IMAGES, _IMAGES_AT_ONCE = 32, 8
 _PENALTIES = (0.1, 0.5, 2.5)
 """For embeddings of unit mean square length."""
-_KEPT_BY_THE_CENTRE, _MOST_LOST_BY_A_CLASS = 0.7, 0.5
+_KEPT_BY_THE_CENTRE = 0.7
+_CLEAR_SCORE = 0.5
+"""For one class, whose few images make its score noisy."""
 
 View: TypeAlias = Callable[[Square, Decoded], Pixels]
 
@@ -57,8 +59,11 @@ def framing(graph: Graph, context: Context) -> Framing:
     """Only the middle quarter of the area is tried, since a milder crop loses too few images to show."""
     embeddings, present = _embed([(graph, _whole), (graph, _middle)], _sample(context), context)
     whole, middle = (explained_variance(one, present) for one in embeddings)
-    centred = _mean(middle) >= max(INFORMATIVE, _KEPT_BY_THE_CENTRE * _mean(whole))
-    return Framing(_mean(whole) >= INFORMATIVE, centred and (whole - middle).max() < _MOST_LOST_BY_A_CLASS)
+    informative = _mean(whole) >= INFORMATIVE
+    suffices = _mean(middle) >= max(INFORMATIVE, _KEPT_BY_THE_CENTRE * _mean(whole))
+    # A small subject may show only when magnified. If it could lie anywhere, the middle would mostly miss it.
+    reveals = not informative and bool(((middle >= _CLEAR_SCORE) & (middle >= 2 * whole)).any())
+    return Framing(informative, (suffices or reveals) and bool((whole - middle < _CLEAR_SCORE).all()))
 
 
 def may_mirror(graph: Graph, context: Context) -> bool:

@@ -165,7 +165,9 @@ def _transformer_plan(
     resize, patch = graph.card.resize, graph.network.backbone.size_multiple
     assert isinstance(resize, Square)
     # A subject that may be small or anywhere could be in the tokens that are dropped.
-    share = context.setting("token_share", recipe.token_share if framing.centred else 1.0)
+    share = context.setting(
+        "token_share", recipe.token_share if framing.informative and framing.centred else 1.0
+    )
     size, views = context.setting("size", resize.size), 0
     epochs: float = context.setting("epochs", recipe.epochs)
     step = _TAIL_STEP_COST * share
@@ -214,8 +216,9 @@ def _convolutional_plan(
         cost = (_GROWING_COST if grows else 1) + (_TEACHER_COST if recipe.teacher else 0)
         epochs = max(images / cost / len(context.data.train), 0.1)
         if context.on_cpu and epochs < recipe.epochs:
-            unfreezing = 0.3 if framing.informative else 0.0
-            recipe = replace(recipe, frozen_stages=recipe.frozen_stages + 1, unfreezing=unfreezing)
+            recipe = replace(recipe, frozen_stages=recipe.frozen_stages + 1, unfreezing=0.3)
+            if not framing.informative:  # The time is better spent on changing such features.
+                recipe = replace(recipe, unfreezing=0.0, head_images=recipe.head_images // 10)
     if backbone_spec(graph.card.architecture).backbone_share:  # It bears no higher rate.
         return recipe
     haste = min(max(recipe.epochs / epochs, 0.6), 2)

@@ -3,7 +3,7 @@ import timm
 import torch
 from safetensors.torch import load_file
 
-from gridsight import GridsightError
+from gridsight import GridsightError, load
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locate import locate
 from gridsight.artifacts.weights import load_graph, save_model
@@ -73,3 +73,22 @@ def test_dinov2_is_timms_conversion_of_the_same_weights():
     )
     ours = build("rfcn_dinov2_small", 3, pretrained=True, detector={"width": 8}).backbone.model
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_network_without_classes_gives_features_and_refuses_to_predict(colours):
+    model, image = load("dinov2_small", engine="torch"), colours / "green" / "0.png"
+    assert model.features(image).shape == (768,)
+    with pytest.raises(GridsightError, match="has no classes yet"):
+        model.predict(image)
+
+
+def test_published_weights_fill_a_classifier_or_a_detectors_backbone():
+    whole, fresh = (build("resnet18", classes, pretrained=True) for classes in (None, 1000))
+    detector = build("rfcn_resnet18", 3, pretrained=True, detector={"width": 8})
+    published = load_file(locate("resnet18").path)
+    assert torch.equal(whole.output.weight, published["fc.weight"])
+    assert not torch.equal(fresh.output.weight, published["fc.weight"])
+    for network in (whole, fresh, detector):
+        assert torch.equal(
+            network.backbone.stages[4][1].branch[1].conv.weight, published["layer4.1.conv2.weight"]
+        )

@@ -11,8 +11,8 @@ from gridsight.artifacts.model_file import (
     read_export,
     read_model_file,
 )
-from gridsight.artifacts.published import NO_CLASSES, from_hub
-from gridsight.core.card import Card, Provenance
+from gridsight.artifacts.published import from_hub
+from gridsight.core.card import NO_CLASSES, Card, Provenance
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.core.files import expanded
 from gridsight.core.model_names import DINOV2, PUBLISHED, TIMM_PREFIX, in_catalog, is_timm, require_in_catalog

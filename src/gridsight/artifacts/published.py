@@ -8,13 +8,10 @@ from msgspec.structs import replace
 
 from gridsight.artifacts.hub import fetch, weights_file
 from gridsight.artifacts.model_file import StoredModel, read_model_file
-from gridsight.core.card import Card, Category, Normalisation, Provenance
+from gridsight.core.card import NO_CLASSES, Card, Category, Normalisation, Provenance
 from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import PUBLISHED, TIMM_PREFIX, is_timm
 from gridsight.core.resize import Interpolation, Square
-
-NO_CLASSES = (Category("no class"),)
-"""In the card of a network that was published without a last layer."""
 
 
 class _TimmPreprocessing(msgspec.Struct):

@@ -10,10 +10,9 @@ from torch import Tensor, nn
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.locate import locate
 from gridsight.artifacts.model_file import StoredModel, safetensors_metadata
-from gridsight.artifacts.published import NO_CLASSES
 from gridsight.artifacts.slim_file import BACKBONE_PREFIX, HubBackbone
 from gridsight.artifacts.tensors import load_tensors, save_tensors
-from gridsight.core.card import Card
+from gridsight.core.card import NO_CLASSES, Card
 from gridsight.core.errors import GridsightError
 from gridsight.networks import Classifier, Network, backbone_spec, build_for, vgg
 from gridsight.networks.timm_adapter import TimmBackbone

@@ -31,6 +31,10 @@ class Category(Settings, frozen=True, omit_defaults=True):
     id: str | None = None
 
 
+NO_CLASSES = (Category("no class"),)
+"""In the card of a network that was published without a last layer. It gives only features."""
+
+
 class Normalisation(Settings, frozen=True):
     """What is subtracted from RGB values in 0 to 1, and what they are then divided by."""
 

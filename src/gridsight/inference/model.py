@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from gridsight.core.arrays import Floats, Indices
-from gridsight.core.card import Card
+from gridsight.core.card import NO_CLASSES, Card
 from gridsight.core.choices import ViewsName
 from gridsight.core.errors import GridsightError, UnreadableImage
 from gridsight.core.images import ImageSource
@@ -161,6 +161,11 @@ class Model:
     ) -> Iterator[Result]:
         """Not a generator, so that wrong options are refused before the first image is read."""
         card, shown = self.card, Views(views, tuple(scales))
+        if card.classes == NO_CLASSES:
+            name = card.architecture
+            raise GridsightError(
+                f"{name}: has no classes yet; train it with `gridsight train DATA --model {name}`"
+            )
         for member in self._members:
             shown.check(member.card)
         thresholds = postprocess.thresholds(card, threshold, classes)

@@ -125,7 +125,8 @@ def training_data(
     train = pool.split.subset(np.flatnonzero(sides.train))
     val = train if sides.val is sides.train else pool.split.subset(np.flatnonzero(sides.val))
 
-    held_out = f", held out from '{source}'" * bool((sides.val & ~sides.train & ~pool.given).any())
+    held = sides.val & ~sides.train & ~pool.given & ~is_background(pool.split)
+    held_out = f", held out from '{source}'" * bool(held.any())
     summary = (
         f"{dataset.title}: {dataset.format}, {dataset.task}, {len(dataset.classes):,} classes\n"
         f"train: {_amount(dataset, train)}; val: {_amount(dataset, val)}{held_out}"
@@ -207,4 +208,4 @@ def _amount(dataset: Dataset, split: Split) -> str:
         parts.append(f"{len(split.boxes):,} boxes")
     elif not split.has_one_label_each():
         parts.append(f"{len(split.labels):,} labels")
-    return ", ".join(parts + [f"{background:,} background images"] * bool(background))
+    return ", ".join(parts + [f"{background:,} background image{'s' * (background > 1)}"] * bool(background))

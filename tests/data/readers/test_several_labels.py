@@ -101,6 +101,8 @@ def read_cells(folder, title, cells):
         ("label", ["orange", "juice", "orange juice", "green tea"], 4),
         ("labels", ["golden retriever", "tench, Tinca tinca", "cat"], 3),
         ("label", ["No Finding", "Mass"], 2),
+        ("labels", [f"{rank} of {suit}" for rank in "AKQJ" for suit in ("clubs", "hearts", "spades")], 12),
+        ("tags", ["clear road", "haze road", "clear water", "haze water", "clear road water"], 4),
     ],
 )
 def test_spaces_and_commas_separate_only_plain_combinations(tmp_path, title, cells, classes):
@@ -144,3 +146,16 @@ def test_flags_among_notes_with_uncertain_cells(tmp_path):
 def test_minus_one_without_any_zero_means_no(tmp_path):
     assert labels_in(tmp_path, "image,cat,dog\na,1,-1\nb,-1,-1\n") == [{"cat"}, set()]
     assert read_dataset(tmp_path).splits["all"].label_sets is None
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "doubted"),
+    [
+        ("tags", ["clear primary", "clear primary water", "cloudy"], "clear primary water"),
+        ("label", ["cat", "dog", "NA"], "NA"),
+    ],
+)
+def test_a_doubtful_class_is_kept_and_reported(tmp_path, title, cells, doubted):
+    dataset = read_cells(tmp_path, title, cells)
+    assert set(dataset.classes) == set(cells)
+    assert [problem.message.split("'")[1] for problem in dataset.problems] == [doubted]

@@ -22,6 +22,9 @@ _Report: TypeAlias = Callable[[Kind, str, str], None]
 
 _MOST_SLIPS = 0.02
 _FEW_ROWS = 4
+_MOST_WORDS = 50
+_MISSING_VALUES = ("NA", "N/A", "#N/A", "NaN", "nan", "<NA>", "NULL", "null")
+"""What R, Excel, pandas and databases write for an empty cell."""
 _LIST = re.compile(r"""\[(.*)\]|[({](\s*['"].*)[)}]""", re.DOTALL)
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _STRUCTURE = re.compile(r"""[\[(]\s*[\[{(]|\{.*['"]\s*:""", re.DOTALL)
@@ -37,6 +40,8 @@ def split_lists(dataset: Dataset, *, plural: bool) -> Dataset:
     lists = {cell: _listed(cell) for cell in dataset.classes}
     if data := [cell for cell, found in lists.items() if _STRUCTURE.match(cell) or _is_vector(cell, found)]:
         report(Kind.MALFORMED, data[0], "is data, not a class: write class names, joined by | if several")
+    for cell in filter(lists.__contains__, _MISSING_VALUES):
+        report(Kind.CLASS_NAME, cell, "is read as a class: if it means no label, empty those cells")
     if all(len(found) < 2 for found in lists.values()):
         lists = _split_at_words(lists, plural, report)
     blanks_are_empty = _are_lists_common(dataset, lists, plural, report)
@@ -132,14 +137,24 @@ def _split_at_words(lists: _Lists, plural: bool, report: _Report) -> _Lists:
             cell for cell in joined if whole.issuperset(parts[cell]) or "".join(parts[cell]).isdigit()
         ]
         has_fewer_words = len({part for found in parts.values() for part in found}) < len(whole)
-        if len(combined) == len(joined) > 1 or (plural and joined and (combined or has_fewer_words)):
+        # `ace of clubs` and `two of hearts` share words too, but only tags can be left out of a cell.
+        extending = _extending(parts)
+        are_tags = has_fewer_words and joined and (extending or separator == ",")
+        if len(combined) == len(joined) > 1 or (plural and (combined or are_tags)):
             message = f"is read as several classes, as is every cell with {called}: if it is one, use _"
             report(Kind.CLASS_NAME, (combined or joined)[0], message)
             return parts
-        if combined:
-            message = "is read as one class, though it combines others: if it is several, join them with |"
-            report(Kind.CLASS_NAME, combined[0], message)
+        signs = sum(map(bool, (plural, has_fewer_words, extending)))
+        if doubtful := combined or (signs > 1 and (extending or joined)):
+            message = "is read as one class, though it may be a list: if it is several, join them with |"
+            report(Kind.CLASS_NAME, doubtful[0], message)
     return lists
+
+
+def _extending(parts: _Lists) -> list[str]:
+    """The cells that are another cell and one word more."""
+    cells = {frozenset(words): cell for cell, words in parts.items() if 0 < len(words) <= _MOST_WORDS}
+    return [cell for words, cell in cells.items() if any(words - {word} in cells for word in words)]
 
 
 def _expanded(split: Split, labels: list[list[int]]) -> Split:

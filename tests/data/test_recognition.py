@@ -71,6 +71,10 @@ def test_files_that_hold_no_labels_do_not(pets):
         "val-label-errors.csv": "image,split,label,suggested,score\ncat/a.jpg,val,cat,dog,0.9",
         "cat/a.xmp": "<x/>",
         "test.txt": "to do",
+        "notes.txt": "a.jpg is blurred",
+        "notes.csv": "file,comment\ncat/a.jpg,blurred",
+        "checksums.txt": "0cc175b9c0f1b6a831c399e269772661  cat/a.jpg",
+        "annotation_guidelines.txt": "Put each photo in its folder.",
         "features.npy": "\1",
         "runs/pets/run.json": '{"data": "a.jpg"}',
         "runs/pets/mistakes.csv": "image,label\na.jpg,dog",
@@ -221,3 +225,15 @@ def test_names_that_are_not_utf8(tmp_path):
 
 def test_folders_on_different_drives_share_nothing():
     assert names.common_folder(PureWindowsPath("C:/set/labels"), PureWindowsPath("D:/set/images")).parts == ()
+
+
+def test_prose_that_mentions_an_image_is_no_list_of_classes(pets):
+    write(pets / "diary.txt", "Shot in May.\nThe photo a.jpg is blurred\nMore to come.")
+    with pytest.raises(GridsightError, match=r"diary\.txt: may hold labels"):
+        read_dataset(pets)
+
+
+def test_classes_that_are_named_like_splits_get_the_way_out(tmp_path):
+    save_images(tmp_path, ["train_ticket/a.jpg", "valid_ticket/b.jpg", "bus_ticket/c.jpg"])
+    with pytest.raises(GridsightError, match=r"train_ticket is taken for a split.*into train/"):
+        read_dataset(tmp_path)

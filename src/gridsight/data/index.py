@@ -145,4 +145,11 @@ def _from_layout(survey: Survey, unread: list[Problem]) -> Dataset:
             (f"name {survey.root / name} itself" for name in archives), "name the folder that has them"
         )
         raise GridsightError(f"{survey.source}: holds no images: {advice}")
-    raise GridsightError(f"{survey.source}: holds no label files or folder per class. {HOW_TO_LABEL}")
+    inside = survey.listing[survey.root].folders
+    splits = names.splits_among(inside)
+    doubt = (
+        f" ({min(splits)} is taken for a split: if it is a class, move all the classes into train/)"
+        if 0 < len(splits) < len(inside)
+        else ""
+    )
+    raise GridsightError(f"{survey.source}: holds no label files or folder per class{doubt}. {HOW_TO_LABEL}")

@@ -38,7 +38,7 @@ _FILLER = re.compile(
 _CLASS_LISTS = ("classes.txt", "_classes.txt", "labels.txt", "names.txt", "synsets.txt", "class_names.txt")
 _NOTE = re.compile(
     r"(readme|licen[cs]es?|copying|copyright|credits|attributions?|citation|authors|changelog|requirements)(\.|$)"
-    r"|.*submission",
+    r"|(notes?|todo|instructions|.*guidelines?|checksums?|(md5|sha\d+)(sums?)?)(\.|$)|.*submission",
     re.IGNORECASE,
 )
 

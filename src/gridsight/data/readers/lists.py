@@ -52,9 +52,10 @@ def _rows(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _recognise(path: Path, start: bytes) -> bool:
-    rows = [row.strip() for row in start.decode(errors="replace").splitlines()[:20]]
-    rows = [row for row in rows if len(row) < 1000 and _ROW.fullmatch(row)]
-    if not rows or names.is_note(path.name):
+    lines = list(filter(None, map(str.strip, start.decode(errors="replace").splitlines()[:20])))
+    rows = [row for row in lines if len(row) < 1000 and _ROW.fullmatch(row)]
+    # Prose may mention an image too, but not on most of its lines.
+    if not rows or 2 * len(rows) < len(lines) or names.is_note(path.name):
         return False
     try:
         _parse(rows[0])

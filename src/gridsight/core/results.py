@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from gridsight.core import drawing, notebook
 from gridsight.core.arrays import Floats, Indices
 from gridsight.core.errors import GridsightError
 from gridsight.core.images import ImageSource, decode
@@ -93,6 +92,8 @@ class _Ranked(_Sourced, ABC):
     def draw(self) -> Image.Image: ...
 
     def _repr_jpeg_(self) -> bytes:
+        from gridsight.core import notebook
+
         return notebook.jpeg(self.draw())
 
 
@@ -129,6 +130,8 @@ class Classification(_Ranked):
 
     def draw(self) -> Image.Image:
         """The upright image, captioned with its best classes."""
+        from gridsight.core import drawing  # Loading FreeType would slow every prediction's start.
+
         best = self[self.shown]
         return drawing.captioned(self._image(), best.labels.tolist(), best.scores)
 
@@ -178,6 +181,8 @@ class Detections(_Ranked):
 
     def draw(self) -> Image.Image:
         """The upright image with each object boxed and named."""
+        from gridsight.core import drawing
+
         names = [f"#{id} {name}" if (id := track.get("track")) else name for name, *_, track in self._rows()]
         return drawing.boxed(self._image(), self.boxes, names, self.indices, self.scores)
 

@@ -259,3 +259,10 @@ def test_stopping_a_live_source_finishes_its_files_without_its_password(number):
         assert min(container.streams[0].frames, len(pd.read_csv("found.csv"))) >= 3
     assert "Total in" in printed
     assert b"secret" not in f"{printed}{drawn}".encode() + drawn.read_bytes() + Path("found.csv").read_bytes()
+
+
+def test_one_shards_crops_are_not_the_next_ones_inputs():
+    for index in (0, 1):
+        assert predict(f"photos --shard {index}/2 --crops photos/0 --csv {index}.csv") == 0
+    images = pd.concat(map(pd.read_csv, ("0.csv", "1.csv"))).image
+    assert set(map(Path, images)) == set(Path("photos").glob("*.png"))

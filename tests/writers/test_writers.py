@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 from gridsight.core.errors import GridsightError
 from gridsight.core.results import Classification, Detections, Failure
 from gridsight.data import read_dataset
-from gridsight.writers import coco_writer, csv_writer, voc_writer, yolo_writer
+from gridsight.writers import coco_writer, crop_writer, csv_writer, voc_writer, yolo_writer
 from tests.data.examples import (
     BOXES,
     CLASSES,
@@ -157,3 +157,14 @@ def test_colliding_label_files_are_refused_first(tmp_path, names):
 def test_a_classifier_has_no_boxes_to_write(tmp_path, images):
     with pytest.raises(GridsightError, match="a classifier gives none"):
         run(voc_writer(tmp_path / "out", images), [classified(images[0], "cat")])
+
+
+def test_crops_are_a_dataset_but_not_a_class_of_the_one_around_them(tmp_path, images, results):
+    save_images(tmp_path / "pets", ["cat/a.jpg", "dog/b.jpg"])
+    run(crop_writer(tmp_path / "pets" / "crops", images), results)
+    around = read_dataset(tmp_path / "pets")
+    assert around.classes == ("cat", "dog")
+    assert [problem.file.name for problem in around.problems] == ["crops"]
+    assert set(read_dataset(tmp_path / "pets" / "crops").classes) == {
+        row[0] for rows in BOXES.values() for row in rows
+    }

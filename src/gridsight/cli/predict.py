@@ -76,8 +76,8 @@ def predict(
         )
     if where:
         from gridsight import writers  # They bring the readers, which one photo has no time for.
-    if "draw" in where:
-        found = writers.without_earlier_drawings(list(found), where["draw"])
+    for name in where.keys() & {"draw", "crops"}:
+        found = writers.without_earlier_pictures(list(found), where[name])
     loaded = load(model, **{name: settings.pop(name) for name in _LOADING})
     results = loaded.stream(
         shard_of(found, part),

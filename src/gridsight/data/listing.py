@@ -12,6 +12,7 @@ from gridsight.data.limits import MAX_NESTING
 from gridsight.data.names import tidy
 
 DRAWING_MARK = "drawn by gridsight"
+CROP_MARK = "cropped by gridsight"
 
 _RUN_FILES = {"run.json", "checkpoint.safetensors", "model.safetensors"}
 _LITTER = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "system volume information"}
@@ -27,10 +28,18 @@ def is_image(name: str) -> bool:
 
 
 def is_drawing(path: Path) -> bool:
-    """Whether gridsight drew the picture, by the comment in its header."""
+    return _has_comment(path, DRAWING_MARK)
+
+
+def is_crop(path: Path) -> bool:
+    return _has_comment(path, CROP_MARK)
+
+
+def _has_comment(path: Path, mark: str) -> bool:
+    """gridsight marks the pictures that it writes with a comment in their header."""
     try:
         with path.open("rb") as file:
-            return DRAWING_MARK.encode() in file.read(4096)
+            return mark.encode() in file.read(4096)
     except OSError:
         return False
 

@@ -8,7 +8,7 @@ from gridsight.writers.coco import coco_writer
 from gridsight.writers.crops import crop_writer
 from gridsight.writers.destinations import Destinations, open_writers
 from gridsight.writers.label_folders import voc_writer, yolo_writer
-from gridsight.writers.pictures import picture_writer, without_earlier_drawings
+from gridsight.writers.pictures import picture_writer, without_earlier_pictures
 from gridsight.writers.table import csv_writer
 from gridsight.writers.targets import Write
 
@@ -21,6 +21,6 @@ __all__ = [
     "open_writers",
     "picture_writer",
     "voc_writer",
-    "without_earlier_drawings",
+    "without_earlier_pictures",
     "yolo_writer",
 ]

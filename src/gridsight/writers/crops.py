@@ -8,6 +8,7 @@ from pathlib import Path
 from gridsight.core.files import replacing
 from gridsight.core.results import Detections
 from gridsight.data import names
+from gridsight.data.listing import CROP_MARK
 from gridsight.writers.targets import (
     WHOLE,
     Origin,
@@ -42,6 +43,6 @@ def crop_writer(folder: Path, inputs: Sequence[Origin], shard: slice = WHOLE) ->
         stem = targets[origin_of(result)].name + ("" if result.frame is None else f"-{result.frame:06}")
         for row, (label, crop) in enumerate(zip(result.labels.tolist(), result.crops(), strict=True)):
             with replacing(folder_of(label) / f"{stem}-{row}.jpg") as scratch:
-                crop.save(scratch, quality=95)
+                crop.save(scratch, quality=95, comment=CROP_MARK)
 
     yield boxes_only(folder, write, frames=True)

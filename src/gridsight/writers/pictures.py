@@ -1,5 +1,6 @@
 """Predictions drawn on copies of their images and videos."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -8,10 +9,10 @@ from pathlib import Path
 from PIL import Image, PngImagePlugin
 
 from gridsight.core.errors import UnreadableImage
-from gridsight.core.files import Output, require_writable
+from gridsight.core.files import Output, expanded, require_writable
 from gridsight.core.results import Failure, Result
 from gridsight.core.video import Frame, Video, is_video
-from gridsight.data.listing import DRAWING_MARK, is_drawing
+from gridsight.data.listing import DRAWING_MARK, is_crop, is_drawing
 from gridsight.writers.targets import WHOLE, Origin, Targets, Write, origin_of
 from gridsight.writers.video import AddFrame, video_encoder
 
@@ -72,13 +73,14 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         )
 
 
-def without_earlier_drawings(inputs: list[Origin], folder: Path) -> list[Origin]:
-    """For inputs that enclose `folder`, as in `predict . --draw drawn` run twice."""
-    inside = folder.absolute()
+def without_earlier_pictures(inputs: list[Origin], folder: Path) -> list[Origin]:
+    """For inputs that enclose `folder`, as in `predict . --draw drawn` run twice, or run in shards."""
+    inside = expanded(folder).resolve()
+    is_inside = functools.cache(lambda parent: parent.resolve().is_relative_to(inside))
     others = [
         one
         for one in inputs
-        if not (isinstance(one, Path) and one.absolute().is_relative_to(inside) and _was_drawn(one))
+        if not (isinstance(one, Path) and is_inside(one.parent) and (is_crop(one) or _was_drawn(one)))
     ]
     return others or inputs
 

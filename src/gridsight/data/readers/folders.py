@@ -7,7 +7,7 @@ from gridsight.core.errors import GridsightError
 from gridsight.data import names
 from gridsight.data.builder import DatasetBuilder
 from gridsight.data.dataset import Dataset
-from gridsight.data.listing import Listing, is_drawing
+from gridsight.data.listing import Listing, is_crop, is_drawing
 from gridsight.data.masks import refuse_masks
 from gridsight.data.paths import File
 from gridsight.data.problems import Kind
@@ -102,6 +102,10 @@ def _read_classes(builder: DatasetBuilder, parent: Path, split: str) -> None:
             builder.report(
                 Kind.PASSED_OVER, parent / name, "holds no images, so it is not a class", split=split
             )
+    for name in _crop_folders(parent, classes):
+        del classes[name]
+        message = "holds crops that gridsight wrote, and is left out: if it is a class, flatten its folders"
+        builder.report(Kind.PASSED_OVER, parent / name, message, split=split)
     refuse_masks(survey, [folder for images in classes.values() for folder in images])
     if not any(map(names.could_be_class, classes)):
         for name in classes:
@@ -127,6 +131,13 @@ def _read_classes(builder: DatasetBuilder, parent: Path, split: str) -> None:
                 for image in files:
                     found = builder.finder.claim(File(folder, image))
                     builder[split].add_label(builder[split].add_image(found, origin), label)
+
+
+def _crop_folders(parent: Path, classes: dict[str, dict[Path, list[str]]]) -> list[str]:
+    """What `predict --crops` wrote beside the classes, unless the classes themselves are crops."""
+    firsts = {name: next(folder / found[folder][0] for folder in found) for name, found in classes.items()}
+    nested = [name for name, first in firsts.items() if first.parent != parent / name and is_crop(first)]
+    return nested if nested and not all(map(is_crop, firsts.values())) else []
 
 
 def _report_loose_images(builder: DatasetBuilder, folder: Path, split: str | None) -> None:

@@ -50,7 +50,7 @@ def _convert(stored: StoredModel) -> Path | bytes:
     try:
         return store(export_slot(stored), lambda path: path.write_bytes(content))
     except GridsightError as error:
-        log.warning("%s; set GRIDSIGHT_CACHE to a folder that can be, to start faster", error)
+        log.warning("%s; set GRIDSIGHT_CACHE to a writable folder, to start faster", error)
         return content
 
 

@@ -111,7 +111,7 @@ def weights_file(repository: str) -> Path:
     """The repository's weights, checked against the pin, or else against what the hub stated for them."""
     weights = fetch(repository, MODEL_FILE)
     if weights is None:
-        raise GridsightError(f"{repository}: has no {MODEL_FILE} on Hugging Face")
+        raise GridsightError(f"{repository}: has no {MODEL_FILE} on Hugging Face; choose a model that has")
     expected = PINNED[repository].sha256 if repository in PINNED else None
     with suppress(OSError):
         expected = expected or _stated_hash(repository, weights.parent.name).read_text()
@@ -181,13 +181,16 @@ def _download(repository: str, name: str) -> Path | None:
         return None
     except errors.RepositoryNotFoundError as error:
         raise GridsightError(
-            f"{repository}: no such file, and no such public model on Hugging Face"
+            f"{repository}: no such file, and no such public model on Hugging Face; check its spelling"
         ) from error
     except Exception as error:  # The client lets each transport's own errors through.
         cause = str(error.__cause__ or error).strip().split("\n")[0] or type(error).__name__
         if "Timeout" in type(error).__name__:
             _outage = _Outage(cause, time.monotonic() + _OUTAGE_SECONDS)
-        raise GridsightError(f"{repository}: cannot be downloaded from Hugging Face ({cause})") from error
+        raise GridsightError(
+            f"{repository}: cannot be downloaded from Hugging Face ({cause}); "
+            "check the connection, or name a model file"
+        ) from error
 
 
 def _note_hash(repository: str, revision: str, etag: str) -> None:

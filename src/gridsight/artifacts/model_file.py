@@ -51,7 +51,9 @@ def safetensors_metadata(path: Path) -> dict[str, str]:
         with safe_open(path, framework="numpy") as file:
             return file.metadata() or {}
     except (SafetensorError, OSError) as error:
-        raise GridsightError(f"{path}: is not a model file, or is damaged ({error})") from error
+        raise GridsightError(
+            f"{path}: is not a model file, or is damaged ({error}); copy it again, or name another"
+        ) from error
 
 
 def read_export(path: Path) -> StoredModel:
@@ -69,7 +71,9 @@ def read_export(path: Path) -> StoredModel:
     try:
         entries = onnx.ModelProto.FromString(content := path.read_bytes()).metadata_props
     except (DecodeError, OSError) as error:
-        raise GridsightError(f"{path}: is not an ONNX file, or is damaged") from error
+        raise GridsightError(
+            f"{path}: is not an ONNX file, or is damaged; copy or export it again"
+        ) from error
     metadata = {entry.key: str(entry.value) for entry in entries}
     card = Card.from_metadata(metadata, path)
     verify_onnx(content, metadata, path)

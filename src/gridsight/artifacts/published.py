@@ -54,7 +54,9 @@ def _timm_card(repository: str, config_file: Path) -> Card:
     try:
         config = msgspec.json.decode(config_file.read_bytes(), type=_TimmConfig)
     except msgspec.DecodeError as error:
-        raise GridsightError(f"{repository}: is not a timm or gridsight model ({error})") from error
+        raise GridsightError(
+            f"{repository}: is not a timm or gridsight model ({error}); choose another"
+        ) from error
     architecture = (
         config.architecture if config.architecture in PUBLISHED else TIMM_PREFIX + config.architecture
     )
@@ -72,7 +74,9 @@ def _timm_card(repository: str, config_file: Path) -> Card:
     else:
         classes = tuple(Category(str(index)) for index in range(config.num_classes))
     if not classes or len(set(classes)) != (config.num_classes or 1):
-        raise GridsightError(f"{repository}: does not give each of its classes a name of its own")
+        raise GridsightError(
+            f"{repository}: does not give each of its classes a name of its own; choose another"
+        )
     wanted = config.pretrained_cfg
     size = wanted.input_size[-1]
     resize = Square(size, max(size, int(size / wanted.crop_pct)), wanted.interpolation)

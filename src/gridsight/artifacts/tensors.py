@@ -23,6 +23,6 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
     try:
         tensors = load_file(path)
     except SafetensorError as error:
-        raise GridsightError(f"{path}: is damaged ({error})") from error
+        raise GridsightError(f"{path}: is damaged ({error}); copy it again") from error
     verify_safetensors(path)
     return tensors

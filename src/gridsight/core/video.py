@@ -66,12 +66,14 @@ class Video:
             timeout = None if self.is_file else TIMEOUT_SECONDS
             with av.open(name, "r", format, container_options=options, timeout=timeout) as container:
                 if not container.streams.video:
-                    raise UnreadableImage(f"{self}: has no video track")
+                    raise UnreadableImage(f"{self}: has no video track; leave it out")
                 yield container
         except av.FFmpegError as error:
             # Not chained, since FFmpeg's own message spells out the whole URL.
             if isinstance(error, av.ExitError):
-                raise UnreadableImage(f"{self}: sent nothing for {TIMEOUT_SECONDS} seconds") from None
+                raise UnreadableImage(
+                    f"{self}: sent nothing for {TIMEOUT_SECONDS} seconds; check that it is running"
+                ) from None
             raise UnreadableImage(
                 f"{self}: cannot be read ({error.strerror}); check {self._causes()}"
             ) from None

@@ -71,8 +71,8 @@ def _turned(boxes: Floats, orientations: Indices, limits: Floats) -> Floats:
 
 def _about_sizes(split: Split, stated: Indices, differs: Flags, sideways: Flags) -> Iterator[Problem]:
     for index in np.flatnonzero(differs).tolist():
-        said, real = ("{}x{}".format(*sizes[index]) for sizes in (stated, split.sizes))
-        start = f"gives {split.paths[index].name} as {said}, but it is {real}"
+        given, real = ("{}x{}".format(*sizes[index]) for sizes in (stated, split.sizes))
+        start = f"gives {split.paths[index].name} as {given}, but it is {real}"
         if sideways[index]:
             yield Problem(
                 Kind.TURNED, split.origins[index], f"{start} when upright: the boxes are turned too"

@@ -41,7 +41,10 @@ class ImageFinder:
         else:
             matches = self._namesakes(name, places, near, split)
         if len(matches) > 1:
-            raise ValueError(f"{quoted(written)} could be {matches[0].path} or {matches[1].path}")
+            raise ValueError(
+                f"{quoted(written)} could be {matches[0].path} or {matches[1].path}: "
+                "write more of its path, or use --images"
+            )
         return self.claim(matches[0]) if matches else None
 
     def find_or_expect(self, written: str, near: Path, split: str) -> File:

@@ -118,7 +118,7 @@ def _read(survey: Survey) -> Dataset:
 
 def _from_layout(survey: Survey, unread: list[Problem]) -> Dataset:
     if unread:
-        others = f" ({len(unread) - 1:,} more files may hold labels too)" if len(unread) > 1 else ""
+        others = f" (other files that may hold labels: {len(unread) - 1:,})" if len(unread) > 1 else ""
         otherwise = "" if survey.stands_alone else ". If it holds no labels, move it out of the dataset"
         raise GridsightError(f"{unread[0]}{others}{otherwise}")
     if survey.stands_alone:

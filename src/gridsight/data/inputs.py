@@ -75,7 +75,9 @@ def files_in(given: str | os.PathLike[str]) -> Iterator[File] | None:
     else:
         return None
     if (first := next(files, None)) is None:
-        raise UnreadableImage(f"{given}: {'holds' if is_folder else 'matches'} no images or videos")
+        raise UnreadableImage(
+            f"{given}: {'holds' if is_folder else 'matches'} no images or videos; check the path"
+        )
     return itertools.chain([first], files)
 
 

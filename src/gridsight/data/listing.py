@@ -87,7 +87,9 @@ class Listing:
             if (real := folder.resolve()) in above or avoid(folder):
                 continue
             if len(above) > MAX_NESTING:
-                raise GridsightError(f"{root}: folders are nested deeper than the limit of {MAX_NESTING}")
+                raise GridsightError(
+                    f"{root}: folders are nested deeper than the limit of {MAX_NESTING}: name a subfolder"
+                )
             yield folder, self[folder]
             pending += [(folder / name, (*above, real)) for name in reversed(self[folder].folders)]
 
@@ -115,7 +117,9 @@ def _scan(folder: Path) -> Contents:
     except (FileNotFoundError, NotADirectoryError):
         pass
     except OSError as error:
-        raise GridsightError(f"{folder}: cannot be listed ({error.strerror})") from error
+        raise GridsightError(
+            f"{folder}: cannot be listed ({error.strerror}): check its permissions"
+        ) from error
     contents.folders.sort(key=tidy)
     contents.images.sort()
     contents.others.sort()

@@ -171,8 +171,8 @@ class Model:
         thresholds = postprocess.thresholds(card, threshold, classes)
         if card.task == "classification":
             if track or tile is not False:
-                wish = "track objects" if track else "search in tiles"
-                raise GridsightError(f"{card.architecture}: only a detector can {wish}")
+                action, flag = ("track objects", "--track") if track else ("search in tiles", "--tile")
+                raise GridsightError(f"{card.architecture}: only a detector can {action}; leave out {flag}")
             return _without_lag(functools.partial(self._classify, shown, thresholds), inputs)
         detect = self._detect if tile is False else functools.partial(self._in_tiles, self._tile_side(tile))
         if not track:
@@ -184,9 +184,7 @@ class Model:
         )
 
     def _tile_side(self, tile: bool | int) -> int:
-        if self.card.tile is None:
-            raise GridsightError(f"{self.card.architecture}: only a detector can search in tiles")
-        side = max(self.card.tile, _SMALLEST_TILE) if tile is True else tile
+        side = max(self.card.tile or self.card.resize.short_side, _SMALLEST_TILE) if tile is True else tile
         if side < _SMALLEST_TILE:
             raise GridsightError(f"tile size {side}: must be at least {_SMALLEST_TILE} pixels")
         return side
@@ -269,13 +267,18 @@ def _without_failures(results: Iterable[Value | Failure]) -> Iterator[Value]:
 def _order_in(other: Card, card: Card) -> Indices:
     """Where `other` has each class of `card`."""
     if detector := next((one for one in (card, other) if one.task == "detection"), None):
-        raise GridsightError(f"{detector.architecture}: only classifiers can form an ensemble")
+        raise GridsightError(
+            f"{detector.architecture}: only classifiers can form an ensemble; leave out --ensemble"
+        )
     if card.multi_label != other.multi_label:
-        raise GridsightError(f"{card.architecture} and {other.architecture}: only one gives several labels")
+        raise GridsightError(
+            f"{card.architecture} and {other.architecture}: only one gives several labels; "
+            "ensemble models that were trained on the same kind of labels"
+        )
     if unshared := set(card.names) ^ set(other.names):
         raise GridsightError(
             f"{card.architecture} and {other.architecture} cannot form an ensemble: "
-            f"only one has the class '{min(unshared)}'"
+            f"only one has the class '{min(unshared)}'; choose models with the same classes"
         )
     positions = other.class_indices()
     return np.array([positions[name] for name in card.names])

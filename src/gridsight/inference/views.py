@@ -35,7 +35,9 @@ class Views:
         require_choice(self.name, ViewsName)
         resize = card.resize
         if isinstance(resize, WholeImage) and self.name != "center":
-            raise GridsightError(f"{card.architecture}: a detector takes scales, but no '{self.name}' views")
+            raise GridsightError(
+                f"{card.architecture}: a detector takes scales, but no '{self.name}' views; leave out --views"
+            )
         least = 32 if isinstance(resize, WholeImage) else resize.size
         most = max(_LARGEST_SCALE, resize.short_side)
         for scale in self.scales:

@@ -90,13 +90,20 @@ def _image_ids(images: Sequence[Path], listed: list[Image], ids_from: Path) -> d
     for image in images:
         endings = list(takewhile(by_ending.__contains__, _endings(image.absolute().parts)))
         if not endings:
-            raise GridsightError(f"{ids_from}: does not list {image}, so it has no id")
+            raise GridsightError(
+                f"{ids_from}: does not list {image}, so it has no id; add it there, or leave it out"
+            )
         entries = by_ending[endings[-1]]
         entries = [entry for entry in entries if len(names.path_parts(entry.name)) == len(endings)] or entries
         if len(entries) > 1:
-            raise GridsightError(f"{ids_from}: {image} could be {entries[0].name!r} or {entries[1].name!r}")
+            raise GridsightError(
+                f"{ids_from}: {image} could be {entries[0].name!r} or {entries[1].name!r}; "
+                "put the images in the folders that it names"
+            )
         if (other := owners.setdefault(entries[0].id, image)) != image:
-            raise GridsightError(f"{ids_from}: {entries[0].name!r} could be {other} or {image}")
+            raise GridsightError(
+                f"{ids_from}: {entries[0].name!r} could be {other} or {image}; leave one of them out"
+            )
     return {image: id for id, image in owners.items()}
 
 

@@ -63,7 +63,10 @@ class Targets:
 
     def __getitem__(self, origin: Origin) -> Path:
         if (target := self._files.get(_key(origin))) is None:
-            raise GridsightError(f"{origin}: is not among the inputs that {self._folder} was opened for")
+            raise GridsightError(
+                f"{origin}: is not among the inputs that {self._folder} was opened for; "
+                "give the writer the same inputs as the model"
+            )
         return target
 
 

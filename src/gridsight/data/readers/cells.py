@@ -56,7 +56,7 @@ def rows(path: Path, header: Header, one_line: Collection[int] = ()) -> Iterator
             if _END in joined or (
                 "\n" in joined and any("\n" in cells[at] for at in one_line if at < len(cells))
             ):
-                raise csv.Error("a quote is not closed on its line")
+                raise csv.Error("a quote is not closed on its line: close or remove it")
             if joined and cells != header.titles:
                 yield line, cells
             line = header.line + reader.line_num + 1

@@ -66,10 +66,12 @@ def _read_file(file: File, split: str, builder: DatasetBuilder) -> None:
                     continue
                 annotation = boxed
             if (owner := owners.get(key(annotation.image_id))) is None:
-                raise ValueError(f"no image has the id {quoted(annotation.image_id)}")
+                raise ValueError(f"no image has the id {quoted(annotation.image_id)}: add it to `images`")
             if (label := labels.get(annotation.category_id)) is None:
                 if (name := classes.get(key(annotation.category_id))) is None:
-                    raise ValueError(f"no category has the id {quoted(annotation.category_id)}")
+                    raise ValueError(
+                        f"no category has the id {quoted(annotation.category_id)}: add it to `categories`"
+                    )
                 label = labels[annotation.category_id] = builder.label(name)
             x, y, width, height = annotation.bbox
             box, is_crowd = (x, y, x + width, y + height), annotation.iscrowd

@@ -76,4 +76,6 @@ def read_document(path: Path) -> Document:
 def _require_same(first: Image | Category, other: Image | Category, path: Path) -> None:
     if first is not other and first.name != other.name:
         both = f"{quoted(first.name)} and {quoted(other.name)}"
-        raise BadLabel(path, f"{both} share the id {quoted(first.id)}, so their boxes cannot be told apart")
+        raise BadLabel(
+            path, f"{both} share the id {quoted(first.id)}, so their boxes cannot be told apart: renumber one"
+        )

@@ -69,7 +69,8 @@ class Rows:
             )
         if abs(largest := max(values, key=abs)) >= _MAX_FRACTION:
             raise ValueError(
-                f"{largest:g} looks like pixels, but YOLO coordinates are fractions of the image's size"
+                f"{largest:g} looks like pixels, but YOLO coordinates are fractions of the image's size: "
+                "divide them by its width and height"
             )
         if len(values) == 4:
             return around_centre(*values)

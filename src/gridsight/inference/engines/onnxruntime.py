@@ -55,6 +55,8 @@ class OnnxRuntimeEngine:
         try:
             self._session = ort.InferenceSession(content, options, providers=["CPUExecutionProvider"])
         except Exception as error:  # Its errors share no narrower base.
-            raise GridsightError(f"{self._export.name}: ONNX Runtime cannot run it ({error})") from error
+            raise GridsightError(
+                f"{self._export.name}: ONNX Runtime cannot run it ({error}); export it again"
+            ) from error
         _sessions.add(self._session)
         self._process = os.getpid()

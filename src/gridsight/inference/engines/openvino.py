@@ -128,7 +128,9 @@ class OpenVinoEngine:
             compiled = core.compile_model(model, "CPU", config)
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
-            raise GridsightError(f"{self._export.name}: OpenVINO cannot run it ({cause})") from error
+            raise GridsightError(
+                f"{self._export.name}: OpenVINO cannot run it ({cause}); try another --engine"
+            ) from error
         with optional():
             store(slot, lambda path: path.write_bytes(compiled.export_model().getbuffer()))
         return compiled

@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
-from gridsight.core.resize import WholeImage
+from gridsight.core.resize import PADDING_GREY, WholeImage
 from gridsight.data import read_dataset
 from gridsight.training.recipes.detector import DETECTOR
 from gridsight.training.sampling import MicroBatch
-from gridsight.training.tasks.detection import choose_resize
 from gridsight.training.tasks.detection_crops import Cropper
+from gridsight.training.tasks.detection_selection import choose_resize
 
 
 def white_boxes(folder, size, boxes):
@@ -22,8 +23,9 @@ def white_boxes(folder, size, boxes):
     return read_dataset(folder).splits["all"]
 
 
-def crops_of(split, steps):
-    cropper = Cropper(split, WholeImage(384, 1152), DETECTOR)
+def crops_of(split, steps, fill=False):
+    recipe = replace(DETECTOR, augmentation=replace(DETECTOR.augmentation, fill=fill))
+    cropper = Cropper(split, WholeImage(384, 1152), recipe)
     return [crop for step in range(steps) for crop in cropper.draw(0, step, MicroBatch())]
 
 
@@ -35,9 +37,12 @@ def crops_of(split, steps):
         ((200, 100), (5, 5, 150, 95)),
     ],
 )
-def test_boxes_stay_on_their_objects(size, box, tmp_path):
+@pytest.mark.parametrize("fill", [False, True])
+def test_boxes_stay_on_their_objects(size, box, fill, tmp_path):
     crops = [
-        crop for crop in crops_of(white_boxes(tmp_path, size, [("a", box)]), 10) if not crop.ignored.all()
+        crop
+        for crop in crops_of(white_boxes(tmp_path, size, [("a", box)]), 10, fill)
+        if not crop.ignored.all()
     ]
     assert len(crops) > 5
     for crop in crops:
@@ -57,3 +62,8 @@ def test_a_rare_class_is_drawn_more_often_than_it_occurs(tmp_path):
 def test_the_input_size_follows_the_objects(side, expected, tmp_path):
     split = white_boxes(tmp_path, (640, 480), [("a", (0, 0, side, side))])
     assert choose_resize(split, DETECTOR).short_side == expected
+
+
+def test_filled_crops_of_large_objects_are_not_padded(tmp_path):
+    crops = crops_of(white_boxes(tmp_path, (500, 375), [("a", (20, 30, 480, 350))]), 30, fill=True)
+    assert np.mean([(crop.pixels == PADDING_GREY).all(-1).mean() for crop in crops]) < 0.02

@@ -1,5 +1,6 @@
 """A detector's settings, and its `fast` recipe."""
 
+import logging
 from typing import Annotated, Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ from gridsight.data import TrainingData
 from gridsight.networks import backbone_spec
 from gridsight.networks.rfcn.necks import is_transformer
 from gridsight.training.pretrained import Pretrained
+from gridsight.training.recipes.detector_mirroring import may_mirror
 from gridsight.training.recipes.schema import (
     Augmentation,
     Context,
@@ -22,13 +24,17 @@ from gridsight.training.recipes.schema import (
     Schedule,
 )
 
+log = logging.getLogger("gridsight")
+
 _SHALLOW = ("resnet18", "resnet34")
 _ECHOES = 4
 
 
 class DetectorAugmentation(Augmentation, frozen=True, kw_only=True):
     crop: Literal["zoom", "none"]
-    """`zoom` cuts squares around objects, and `none` shows whole images."""
+    """`zoom` cuts crops around objects, and `none` shows whole images."""
+    fill: bool = False
+    """Whether a crop's shape follows its zoomed object, and the zoom rises until the image covers it."""
     scales: tuple[Side, ...] = ()
     """For whole images: the short sides, one of which is drawn for each. By default, `size`."""
 
@@ -46,6 +52,7 @@ class DetectorRecipe(Recipe, frozen=True, kw_only=True):
     def _conditions(self, data: TrainingData) -> dict[str, tuple[bool, str]]:
         return {
             "augmentation.zoom": (self.augmentation.crop == "zoom", "augmentation.crop=zoom"),
+            "augmentation.fill": (self.augmentation.crop == "zoom", "augmentation.crop=zoom"),
             "echoes": (self.training == "joint", "training=joint"),
             "augmentation.scales": (self.augmentation.crop == "none", "augmentation.crop=none"),
         }
@@ -75,6 +82,7 @@ TRANSFORMER = replace(
     proposal_width=64,
     objectness_weight=0.3,
 )
+LIGHT = replace(PYRAMID, width=64, proposal_width=32)
 
 DETECTOR = DetectorRecipe(
     epochs=30,
@@ -101,6 +109,8 @@ def fast(context: Context, pretrained: Pretrained) -> DetectorRecipe:
         is_joint = context.setting("training", recipe.training) == "joint"
         echoes = _ECHOES if is_frozen and is_joint and context.on_cpu else 1
         recipe = replace(recipe, detector=TRANSFORMER, frozen_stages=stages, echoes=echoes)
+    elif context.prefer == "speed":
+        recipe = replace(recipe, detector=LIGHT)
     if start is None:
         recipe = replace(
             recipe, optimiser=replace(recipe.optimiser, backbone_share=1), epochs=5 * recipe.epochs
@@ -109,11 +119,22 @@ def fast(context: Context, pretrained: Pretrained) -> DetectorRecipe:
         # The updates of more layers add up to a larger change in the maps.
         optimiser = replace(recipe.optimiser, backbone_share=recipe.optimiser.backbone_share / 2)
         recipe = replace(recipe, optimiser=optimiser)
+    if "augmentation.flip" not in context.overrides.values and not may_mirror(
+        context.data.train, context.seed
+    ):
+        log.info("Not mirroring, since some classes differ by which way they face")
+        recipe = replace(recipe, augmentation=replace(recipe.augmentation, flip=False))
     detector = start.detector if start and start.detector else recipe.detector
-    most_objects = int(np.diff(context.data.train.offsets).max())
-    detector = replace(
+    return replace(recipe, detector=_for_the_crowds(detector, context))
+
+
+def _for_the_crowds(detector: DetectorSettings, context: Context) -> DetectorSettings:
+    """With enough regions for the most crowded training image."""
+    most_objects, proposals_per_object = int(np.diff(context.data.train.offsets).max()), 4
+    if context.prefer == "speed":
+        detector, proposals_per_object = replace(detector, proposals=100, detections=100, passes=1), 2
+    return replace(
         detector,
-        proposals=max(detector.proposals, min(4 * most_objects, MOST_REGIONS)),
+        proposals=max(detector.proposals, min(proposals_per_object * most_objects, MOST_REGIONS)),
         detections=max(detector.detections, min(2 * most_objects, MOST_REGIONS)),
     )
-    return replace(recipe, detector=detector)

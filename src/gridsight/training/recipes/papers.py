@@ -2,12 +2,12 @@
 
 from msgspec.structs import replace
 
-from gridsight.core.detector import DetectorSettings, paper_anchors
+from gridsight.core.detector import DetectorLoss, DetectorSettings, paper_anchors
 from gridsight.core.resize import Square
 from gridsight.networks import backbone_spec
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.classifier import ClassifierAugmentation, ClassifierRecipe
-from gridsight.training.recipes.detector import DetectorAugmentation, DetectorLoss, DetectorRecipe
+from gridsight.training.recipes.detector import DetectorAugmentation, DetectorRecipe
 from gridsight.training.recipes.schema import Context, OptimizerSettings, Recipe, Schedule
 
 VGG = ClassifierRecipe(

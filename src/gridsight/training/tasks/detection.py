@@ -1,4 +1,4 @@
-"""The detection task: its input size, its batches, and the joint or alternating training of its stages."""
+"""The detection task: its batches, and the joint or alternating training of its stages."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gridsight.artifacts.bare_weights import DETR
 from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.card import Card
 from gridsight.core.detector import DetectorLoss
@@ -21,24 +20,16 @@ from gridsight.networks.rfcn.losses import joint_losses, proposal_losses, region
 from gridsight.networks.rfcn.targets import Objects
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.detector import DetectorRecipe
-from gridsight.training.recipes.schema import Context
 from gridsight.training.sampling import MicroBatch
 from gridsight.training.tasks.base import UNCALIBRATED_THRESHOLD, Batch, Phase, Task
 from gridsight.training.tasks.detection_crops import CANDIDATES, Cropper, WholeScenes, stack_scenes
 from gridsight.training.tasks.detection_echo import Echo
-
-_MINUTES_FOR_RESNET50 = 8
-_SMALL_AND_LARGE_PERCENTILES = (15, 85)
-_SMALL_OBJECT_PIXELS = 24
-"""Three cells at stride 8: enough to be found."""
-_LARGE_OBJECT_PIXELS = 80
-"""Where all objects are small, a crop has room for this much detail, which tells similar classes apart."""
-_SHORT_SIDES = (224, 1024)
-_MOST_ENLARGEMENT = 2
+from gridsight.training.tasks.detection_selection import choose_model, choose_resize
 
 
 class DetectionTask(Task):
     headline = "ap"
+    choose_model = staticmethod(choose_model)
 
     def __init__(self, card: Card, split: Split, recipe: DetectorRecipe, seed: int) -> None:
         assert isinstance(card.resize, WholeImage)
@@ -49,20 +40,6 @@ class DetectionTask(Task):
         self.steps_per_epoch = self._scenes.steps_per_epoch
         self._echo = Echo(recipe.echoes, self._scenes.pixels_per_step, seed) if recipe.echoes > 1 else None
 
-    @staticmethod
-    def choose_model(
-        context: Context, model: str | None, weights: str | None
-    ) -> tuple[str | None, str | None]:
-        """The user's `--model` and `--weights` or, where there is time to train it, a stronger backbone."""
-        if weights is not None or context.overrides.base != "fast":
-            return model, weights
-        if model is None:
-            # float32 steps take about twice as long.
-            needed = _MINUTES_FOR_RESNET50 * (1 if context.hardware.bf16 else 2)
-            if context.hardware.device.type == "cuda" or (context.minutes or 0) >= needed:
-                model = "rfcn_resnet50"
-        return model, DETR if model == "rfcn_resnet50" else None
-
     def batch(self, step: int, micro_batch: MicroBatch) -> Batch:
         """Pixels, then the fields of `Objects`. Rows of pixels past their last are background candidates."""
         scenes = self._scenes.draw(self.seed, step, micro_batch)
@@ -71,8 +48,9 @@ class DetectionTask(Task):
         if self.split.label_sets is not None:
             labelled = self.split.labelled(len(self.card.classes), [scene.image for scene in scenes])
             targets.append(torch.from_numpy(labelled))
-        mines = isinstance(self._scenes, Cropper) and self._recipe.training == "joint"
-        if mines and (candidates := self._scenes.draw_background(self.seed, step, micro_batch)):
+        cropper = self._scenes if isinstance(self._scenes, Cropper) else None
+        is_joint = self._recipe.training == "joint"
+        if cropper and is_joint and (candidates := cropper.draw_background(self.seed, step, micro_batch)):
             pixels = torch.cat((pixels, stack_scenes(candidates)[0]))
         return pixels, *targets
 
@@ -169,25 +147,3 @@ def card_fields(split: Split, classes: int, pretrained: Pretrained, recipe: Dete
         "tile": int(np.median(split.sizes.min(axis=1))),
         "thresholds": (UNCALIBRATED_THRESHOLD,) * classes,
     }
-
-
-def choose_resize(split: Split, recipe: DetectorRecipe) -> WholeImage:
-    """The smallest input that shows the objects well enough, unless the recipe sets a size."""
-    if (short_side := recipe.size) is None:
-        short_sides = split.sizes.min(axis=1)
-        sides = (split.box_sides() / short_sides[split.owners()])[~split.ignored]
-        # Each class weighs the same, as it does in the score.
-        labels = split.labels[~split.ignored]
-        weights = 1 / np.bincount(labels)[labels]
-        small, large = np.percentile(
-            sides, _SMALL_AND_LARGE_PERCENTILES, weights=weights, method="inverted_cdf"
-        )
-        native = np.median(short_sides)
-        wanted = max(
-            min(_SMALL_OBJECT_PIXELS / small, _MOST_ENLARGEMENT * native),
-            min(_LARGE_OBJECT_PIXELS / large, native),
-        )
-        short_side = 32 * round(float(np.clip(wanted, *_SHORT_SIDES)) / 32)
-    long_side = min(round(recipe.longest_aspect * short_side), 8192)
-    # Only a pyramid has maps that must line up.
-    return WholeImage(short_side, long_side, multiple=1 if recipe.detector.neck == "dilated" else 32)

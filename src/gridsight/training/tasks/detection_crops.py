@@ -25,15 +25,17 @@ from gridsight.training.augment import log_uniform, random_flip, resized_crop
 from gridsight.training.recipes.detector import DetectorRecipe
 from gridsight.training.sampling import ImageCache, MicroBatch
 
-_SHAPES = np.array(
+_SQUARES = np.array([(192, 192), (256, 256), (384, 384), (544, 544), (768, 768)])
+"""Widths and heights in input pixels, by area. A step's crops all have the first that holds their objects."""
+_FILLED_SHAPES = np.array(
     [
         *((192, 192), (256, 256), (384, 256), (256, 384), (320, 320), (448, 320), (320, 448)),
         *((448, 448), (576, 416), (416, 576), (768, 576), (576, 768), (768, 768)),
     ]
 )
-"""Widths and heights in input pixels, by area. A step's crops all have the first that holds their objects."""
+"""The same with `fill`, which needs shapes that photos can cover."""
 _ZOOM_BANDS = 4
-"""The range of zooms is cut into these, so that an object shown smaller gets a smaller crop."""
+"""With `fill`, the zooms are cut into these, so that an object shown smaller gets a smaller crop."""
 _ANYWHERE_SHARE = 0.1
 """Of crops, those placed without regard to objects, which is how background and empty images are seen."""
 _BACKGROUND_SHARE = 0.15
@@ -76,7 +78,8 @@ def stack_scenes(scenes: Sequence[Scene]) -> tuple[Tensor, Objects]:
 
 class Cropper:
     def __init__(self, split: Split, resize: WholeImage, recipe: DetectorRecipe) -> None:
-        self.pixels_per_step = recipe.batch_size * int(_SHAPES[0].prod())
+        self._shapes = _FILLED_SHAPES if recipe.augmentation.fill else _SQUARES
+        self.pixels_per_step = recipe.batch_size * int(self._shapes[0].prod())
         self._split, self._resize, self._augmentation = split, resize, recipe.augmentation
         self._images = ImageCache(resize, resize.short_side * max(self._augmentation.zoom))
         self._owners, self._background = split.owners(), np.flatnonzero(is_background(split))
@@ -86,22 +89,24 @@ class Cropper:
         scales = np.array([resize.scale(size) for size in split.sizes.tolist()])
         # An epoch shows as many pixels as the split has, so that it costs what one over whole images would.
         self.steps_per_epoch = math.ceil((split.sizes.prod(axis=1) * scales**2).sum() / self.pixels_per_step)
-        extents = np.minimum(_ROOM * (split.boxes[:, 2:] - split.boxes[:, :2]), split.sizes[self._owners])
-        extents *= scales[self._owners, None]
-        self._bands = np.geomspace(*self._augmentation.zoom, _ZOOM_BANDS + 1)
+        extents = _ROOM * (split.boxes[:, 2:] - split.boxes[:, :2])
+        self._bands, zooms, steps = np.array(self._augmentation.zoom), np.ones(1), np.ones(1)
+        if self._augmentation.fill:
+            extents = np.minimum(extents, split.sizes[self._owners])
+            self._bands = np.geomspace(*self._augmentation.zoom, _ZOOM_BANDS + 1)
+            zooms = np.sqrt(self._bands[:-1] * self._bands[1:])
+            steps = np.sqrt(self._shapes.prod(axis=1))  # A step holds fewer large crops, so those get more.
+        extents = extents * scales[self._owners, None]
         # A view is a box in a band of zooms. Views are numbered band by band.
-        middles = np.sqrt(self._bands[:-1] * self._bands[1:])
-        shapes = np.concatenate([_first_shapes_holding(extents * zoom) for zoom in middles])
-        self._views = [np.flatnonzero(shapes == shape) for shape in range(len(_SHAPES))]
+        fitting = np.concatenate([_first_holding(self._shapes, extents * zoom) for zoom in zooms])
+        self._views = [np.flatnonzero(fitting == shape) for shape in range(len(self._shapes))]
         self._view_weights = [weights[views % len(weights)].cumsum() for views in self._views]
-        # A step holds fewer large crops, so those get more steps.
-        totals = np.array([each[-1:].sum() for each in self._view_weights])
-        self._shape_weights = (totals * np.sqrt(_SHAPES.prod(axis=1))).cumsum()
+        self._shape_weights = np.cumsum(steps * [each[-1:].sum() for each in self._view_weights])
 
     def draw(self, seed: int, step: int, micro_batch: MicroBatch) -> list[Scene]:
         """Every micro-batch of a step has crops of the same size, so that no device waits for another."""
         choice, places = self._layout(seed, step, micro_batch)
-        shape, crops = _SHAPES[choice], []
+        shape, crops = self._shapes[choice], []
         for place in places:
             random = np.random.default_rng((seed, 1 + place, step))
             view = self._views[choice][_weighted_choice(self._view_weights[choice], random)]
@@ -123,13 +128,13 @@ class Cropper:
             if random.random() < _BACKGROUND_SHARE:
                 for index in random.choice(self._background, CANDIDATES).tolist():
                     zoom = log_uniform(random, self._augmentation.zoom)
-                    crops.append(self._crop(index, None, _SHAPES[choice], zoom, random))
+                    crops.append(self._crop(index, None, self._shapes[choice], zoom, random))
         return crops
 
     def _layout(self, seed: int, step: int, micro_batch: MicroBatch) -> tuple[int, range]:
         """Which of the shapes a step has, and the micro-batch's places among its crops."""
         choice = _weighted_choice(self._shape_weights, np.random.default_rng((seed, 0, step)))
-        count = max(micro_batch.of, round(self.pixels_per_step / _SHAPES[choice].prod()))
+        count = max(micro_batch.of, round(self.pixels_per_step / self._shapes[choice].prod()))
         return choice, micro_batch.places(count)
 
     def _crop(
@@ -139,8 +144,9 @@ class Cropper:
         sample = self._split[index]
         decoded = self._images[sample.path]
         size, usual = np.array(decoded.size), self._resize.scale(decoded.size)
-        # Padding costs as much as a picture, so the zoom rises, within its range, to fill the crop.
-        scale = min(max(usual * zoom, (shape / size).max()), usual * self._bands[-1])
+        scale = usual * zoom
+        if self._augmentation.fill:  # Padding costs as much as a picture, so the zoom rises within its range.
+            scale = min(max(scale, (shape / size).max()), usual * self._bands[-1])
         shown = np.clip((size * scale).round(), 1, shape).astype(int)
         extent = np.minimum(shown / scale, size)
         if focus is None:
@@ -167,11 +173,10 @@ class Cropper:
         return Scene(index, np.asarray(canvas), boxes[present], sample.labels[present], ignored[present])
 
 
-def _first_shapes_holding(extents: Floats) -> Indices:
+def _first_holding(shapes: Indices, extents: NDArray[np.float64]) -> Indices:
     """For each of (N, 2) widths and heights. The last shape takes what no other holds."""
-    holds = (extents[:, None] <= _SHAPES).all(axis=2)
-    holds[:, -1] = True
-    return holds.argmax(axis=1)
+    holds = np.all(extents[:, None] <= shapes, axis=2)
+    return np.where(holds.any(axis=1), holds.argmax(axis=1), len(shapes) - 1)
 
 
 def _weighted_choice(cumulative_weights: NDArray[np.float64], random: Generator) -> int:

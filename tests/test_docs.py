@@ -57,7 +57,7 @@ def quickly(words, data):
 def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     data = dict.fromkeys(("my-data", "my-photos", "DATA", "cifar10"), colours)
-    data |= dict.fromkeys(("my-boxes", "voc07+12"), scenes)
+    data |= dict.fromkeys(("my-boxes", "voc07+12", "data/voc07"), scenes)
     for name, folder in data.items():
         shutil.copytree(folder, name)
     image = scenes / "val" / "000.jpg" if page.name == "detector.md" else colours / "green" / "0.png"

@@ -108,8 +108,9 @@ def test_help_imports_nothing_heavy():
 
 def test_the_demo_leaves_pictures(tmp_path):
     shown = gridsight.demo(tmp_path, minutes=0.1)
+    assert "person" in shown.found.labels
     assert "military uniform" in shown.photo.labels
-    assert [Image.open(path).width for path in shown.pictures] == [512, 480, 480, 480]
+    assert [Image.open(path).width for path in shown.pictures] == [512, 512, 480, 480, 480]
 
 
 def test_shards_divide_the_input_between_them(classifier, colours):

@@ -12,7 +12,9 @@ from gridsight.artifacts.model_file import (
     read_model_file,
 )
 from gridsight.artifacts.published import from_hub
+from gridsight.artifacts.slim_file import RFCN_FILE
 from gridsight.core.card import NO_CLASSES, Card, Provenance
+from gridsight.core.detector import PRETRAINED_DETECTOR
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.core.files import expanded
 from gridsight.core.model_names import DINOV2, PUBLISHED, TIMM_PREFIX, in_catalog, is_timm, require_in_catalog
@@ -36,6 +38,8 @@ def locate(model: str | os.PathLike[str]) -> StoredModel:
             )
         return read_export(path) if path.suffix.lower() == EXPORT_SUFFIX else read_model_file(path)
     if isinstance(model, str) and not text.lower().endswith(_FILE_SUFFIXES):
+        if text == PRETRAINED_DETECTOR:
+            return read_model_file(RFCN_FILE, text)
         name, _, tag = text.partition(".")
         if re.fullmatch(r"\w[\w.-]*", text) and (in_catalog(name) or not path.exists()):
             return _from_catalog(name, tag)

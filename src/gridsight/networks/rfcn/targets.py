@@ -61,7 +61,8 @@ class Objects(NamedTuple):
             return torch.cat((values, values.new_full((count, *values.shape[1:]), fill)))
 
         labelled = None if self.labelled is None else extended(self.labelled, True)
-        return self._make((*(extended(values, False) for values in self[:4]), labelled))
+        corners, labels, wanted, ignored = (extended(values, False) for values in self[:4])
+        return type(self)(corners, labels, wanted, ignored, labelled)
 
     def ignoring(self, regions: Tensor, marked: Tensor) -> Self:
         """With the (N, R) `marked` of (N, R, 4) regions as further ignored boxes."""

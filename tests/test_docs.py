@@ -61,7 +61,8 @@ def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp
     for name, folder in data.items():
         shutil.copytree(folder, name)
     image = scenes / "val" / "000.jpg" if page.name == "detector.md" else colours / "green" / "0.png"
-    for copy in map(Path, ("photo.jpg", "smear.jpg", "new-images/a.jpg", "imagenet/goldfish/a.jpg")):
+    folders = ("new-images", "imagenet/goldfish", "empty-scenes", "other-empty-scenes")
+    for copy in map(Path, ("photo.jpg", "smear.jpg", *(f"{folder}/a.jpg" for folder in folders))):
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(image, copy)
     write_video("street.mp4", moving(4))

@@ -62,7 +62,8 @@ def _recognise(theirs: dict[str, Tensor], path: Path) -> Graph:
             )
             return Graph(filled(network, tensors), card).eval()
     raise GridsightError(
-        f"{path}: its tensors fit none of torchvision's or timm's VGGs, DenseNets and ResNets"
+        f"{path}: its tensors fit none of torchvision's or timm's VGGs, DenseNets and ResNets; "
+        "give the weights of one of those"
     )
 
 
@@ -90,5 +91,7 @@ def _read_tensors(path: Path) -> dict[str, Tensor]:
     if not isinstance(content, dict) or not all(
         isinstance(name, str) and isinstance(value, Tensor) for name, value in content.items()
     ):
-        raise GridsightError(f"{path}: holds no state dict")
+        raise GridsightError(
+            f"{path}: holds no state dict; save one with torch.save(model.state_dict(), ...)"
+        )
     return content

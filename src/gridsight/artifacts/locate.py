@@ -54,9 +54,8 @@ def locate(model: str | os.PathLike[str]) -> StoredModel:
             and path.parts[0] != "runs"
         ):
             return from_hub(text)
-    raise GridsightError(
-        f"{text}: holds no {MODEL_FILE}" if path.is_dir() else f"{text}: no such file or folder"
-    )
+    cause = f"holds no {MODEL_FILE}" if path.is_dir() else "no such file or folder"
+    raise GridsightError(f"{text}: {cause}; name a run's folder, a model file or one of `gridsight models`")
 
 
 def _from_catalog(name: str, tag: str) -> StoredModel:

@@ -1,1 +1,1 @@
-"""From images to answers and scores, on any engine, without torch."""
+"""From images to predictions and scores, on any engine, without torch."""

@@ -25,7 +25,7 @@ from gridsight.core.text import printable
     "--report", type=options.PATH, metavar="FILE.html", help="Write a page of scores, curves and mistakes."
 )
 @options.images
-@options.for_answering
+@options.prediction_options
 @options.as_json
 def evaluate(report: Path | None, as_json: bool, **arguments: Any) -> None:
     """Score a model on labelled images that it has not learned from."""

@@ -78,7 +78,7 @@ ensemble = click.option(
 )
 
 
-def for_answering(function: Callable[..., None]) -> Callable[..., None]:
+def prediction_options(function: Callable[..., None]) -> Callable[..., None]:
     """How a model is loaded and shown images, which `predict` and `eval` must offer alike."""
     for option in reversed((views, scales, ensemble, device, engine, precision)):
         function = option(function)

@@ -52,7 +52,7 @@ _LOADING = ("ensemble", "device", "engine", "precision")
 @click.option(
     "--shard", default="0/1", metavar="I/N", help="Take only every Nth file, from the Ith, counting from 0."
 )
-@options.for_answering
+@options.prediction_options
 @options.as_json
 def predict(
     model: str,

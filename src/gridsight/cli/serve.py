@@ -38,7 +38,7 @@ from gridsight.server.policy import TOKEN_VARIABLE, Limits
 )
 @options.classes
 @click.option("--tile", is_flag=True, help="Search large images in overlapping tiles.")
-@options.for_answering
+@options.prediction_options
 def serve(model: str, **settings: Any) -> None:
     """Serve a model over HTTP, with a page for trying it."""
     from gridsight.api.serve import serve

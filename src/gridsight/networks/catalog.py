@@ -37,6 +37,8 @@ class BackboneSpec:
     """Whether it is made for 32-pixel images."""
     backbone_share: float | None = None
     """The share of the learning rate that its trained weights bear, where that is less than usual."""
+    shallow: bool = False
+    """Whether it has so few layers that, in a detector, it bears twice the usual learning rate."""
     seeds: tuple[str, ...] = ()
     """The deeper networks that its trained weights can start, as in section 3.1 of the VGG paper."""
 
@@ -60,8 +62,8 @@ BACKBONES: dict[str, BackboneSpec] = {
     "densenet169": BackboneSpec(DenseNet((6, 12, 32, 32), growth=32), weight_names.densenet),
     "densenet201": BackboneSpec(DenseNet((6, 12, 48, 32), growth=32), weight_names.densenet),
     "densenet264": BackboneSpec(DenseNet((6, 12, 64, 48), growth=32), weight_names.densenet),
-    "resnet18": BackboneSpec(ResNet((2, 2, 2, 2), bottleneck=False), weight_names.resnet),
-    "resnet34": BackboneSpec(ResNet((3, 4, 6, 3), bottleneck=False), weight_names.resnet),
+    "resnet18": BackboneSpec(ResNet((2, 2, 2, 2), bottleneck=False), weight_names.resnet, shallow=True),
+    "resnet34": BackboneSpec(ResNet((3, 4, 6, 3), bottleneck=False), weight_names.resnet, shallow=True),
     "resnet50": BackboneSpec(ResNet((3, 4, 6, 3), bottleneck=True), weight_names.resnet),
     "resnet101": BackboneSpec(ResNet((3, 4, 23, 3), bottleneck=True), weight_names.resnet),
     "resnet152": BackboneSpec(ResNet((3, 8, 36, 3), bottleneck=True), weight_names.resnet),

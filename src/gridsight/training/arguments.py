@@ -66,9 +66,8 @@ class TrainArguments(msgspec.Struct, frozen=True, kw_only=True):
         require_choice(self.prefer, Preference)
         if self.prefer != "accuracy" and self.overrides.base != "fast":
             raise GridsightError(f"prefer {self.prefer}: needs the fast recipe, not {self.overrides.base}")
-        if self.minutes is not None and (origin := self.overrides.origins.get("epochs")):
-            where = "" if origin == "settings" else f"; {origin} sets epochs"
-            raise GridsightError(f"give minutes or epochs, not both{where}")
+        if self.minutes is not None and self.overrides.origins.get("epochs") == "settings":
+            raise GridsightError("give minutes or epochs, not both")
         if self.minutes is not None:
             require_minutes(self.minutes)
         if not 0 <= self.seed < 2**63:

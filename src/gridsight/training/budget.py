@@ -5,7 +5,8 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Protocol
 
 from gridsight.artifacts.hub import seconds_spent_downloading
@@ -31,6 +32,8 @@ CHECKING_SHARE = 0.25
 """The most that checking the images may take."""
 PROBING_SHARE = 0.05
 """The most that one trial of pretrained features on a sample may take."""
+SETUP_SHARE = 0.25
+"""The most that a task may take to make what no checkpoint holds."""
 PREPARING_SHARE = 0.5
 """The most that a task may take before the first step."""
 _VALIDATION_SHARE = 0.06
@@ -47,7 +50,7 @@ _SAVED_BYTES_PER_SECOND = 150e6
 _START_AND_EXIT_SECONDS = 2.5
 _REPORT_SECONDS, _SECONDS_PER_IMAGE, _SECONDS_PER_SCENE, _SECONDS_PER_SIGMOID = 0.7, 2e-4, 6e-3, 4e-6
 _SHORTEST_SECONDS_WORTH_WARMING = 45
-_TIMED_ON_CPU, _TIMED_ON_GPU = 4, 32
+_TIMED_ON_CPU, _TIMED_ON_GPU = 4, 16
 _FIXED_SECONDS = 10
 """About what a run spends after planning on other than its network: the export, the report and the exit."""
 
@@ -75,6 +78,13 @@ class Deadline:
     def seconds_to_carry_over(self) -> float | None:
         """What `resume` needs, if the command were to stop now."""
         return self.end + self._reserved - time.monotonic() if math.isfinite(self.allowed) else None
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """For work that resuming repeats, which the time that was left never allowed for."""
+        started = time.monotonic()
+        yield
+        self._started += time.monotonic() - started
 
     def resume(self, seconds_left: float | None) -> None:
         if seconds_left is not None:
@@ -155,14 +165,18 @@ def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
 def affordable_images(
     graph: "Graph", side: int, context: "Context", trained: Sequence["Tensor"] = ()
 ) -> float:
-    """How many images of this side the network could take in the time left to train, by timing a few.
+    """How many images of this side all ranks could take in the time left to train, by timing a few.
 
     Each gets a forward pass, and a backward pass as far as the `trained` weights.
     """
     import torch  # A `Deadline` must be able to start before this is loaded.
 
     hardware = context.hardware
-    count = _TIMED_ON_CPU if context.on_cpu else _TIMED_ON_GPU
+    # No more than a step will take, or this could run out of memory where training would not.
+    count = min(
+        _TIMED_ON_CPU if context.on_cpu else _TIMED_ON_GPU,
+        *(context.setting(key, _TIMED_ON_GPU) for key in ("batch_size", "pass_size")),
+    )
     pixels = torch.zeros((count, side, side, 3), dtype=torch.uint8, device=hardware.device)
     hardware.place(graph).eval()
     seconds = []
@@ -175,7 +189,7 @@ def affordable_images(
         total.item()  # Waits for all that a GPU has been given.
         seconds.append(time.monotonic() - started)
     left = context.deadline.end - time.monotonic() - _FIXED_SECONDS
-    return max(left, 0) * count / statistics.mean(seconds[1:])
+    return max(left, 0) * count * context.ranks / statistics.mean(seconds[1:])
 
 
 def is_worth_warming(hardware: "Hardware", deadline: Deadline) -> bool:

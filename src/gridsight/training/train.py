@@ -78,7 +78,8 @@ def train(
             )
             weights = None
         else:
-            record, weights = _plan(arguments, data, hardware, group, deadline)
+            with hardware.explaining_memory(lambda: "add a small --set pass_size, or a smaller --size"):
+                record, weights = _plan(arguments, data, hardware, group, deadline)
         _announce(record, hardware, group)
 
         task = make_task(data, record.card, record.recipe, arguments.seed)
@@ -90,11 +91,13 @@ def train(
 
         with hardware.explaining_memory(lambda: _memory_advice(record, folder, group)):
             with hardware.own_generators():
-                task.setup(graph, hardware, deadline.after(budget.PREPARING_SHARE / 2))
-                if not earlier:  # The other ranks are given the main one's weights later.
-                    group.broadcast(
-                        lambda: task.prepare(graph, hardware, deadline.after(budget.PREPARING_SHARE))
-                    )
+                if earlier:  # With the time that it had at first, so that it comes out as well as it did.
+                    with deadline.paused():
+                        task.setup(graph, hardware, Deadline(arguments.minutes).after(budget.SETUP_SHARE))
+                else:
+                    task.setup(graph, hardware, deadline.after(budget.SETUP_SHARE))
+                    until = deadline.after(budget.PREPARING_SHARE)
+                    group.broadcast(lambda: task.prepare(graph, hardware, until))  # Its weights follow later.
             trainer = Trainer(
                 graph,
                 task,
@@ -185,9 +188,18 @@ def _plan(
     arguments: TrainArguments, data: TrainingData, hardware: Hardware, group: ProcessGroup, deadline: Deadline
 ) -> tuple[CheckpointRecord, Graph | None]:
     """A run at its first step, and its pretrained weights. Machines may differ, so the main rank decides."""
+    if arguments.minutes is not None and (file := arguments.overrides.origins.get("epochs")):
+        raise GridsightError(f"give minutes or epochs, not both; {file} sets epochs")
     check_overrides(arguments.overrides, data.dataset.task)
     context = Context(
-        data, hardware, arguments.overrides, arguments.minutes, arguments.seed, arguments.prefer, deadline
+        data,
+        hardware,
+        arguments.overrides,
+        arguments.minutes,
+        arguments.seed,
+        arguments.prefer,
+        deadline,
+        group.size,
     )
     model, weights = group.broadcast(
         lambda: TASKS[data.dataset.task].choose_model(context, arguments.model, arguments.weights)

@@ -7,6 +7,7 @@ from gridsight.data import training_data
 from gridsight.training.pretrained import load_pretrained
 from gridsight.training.recipes import papers
 from gridsight.training.recipes.resolve import check_overrides, resolve_recipe
+from gridsight.training.tasks.classification import ClassificationTask
 from tests.helpers import context_for
 
 
@@ -40,10 +41,10 @@ def test_another_batch_size_gets_its_own_rate_unless_one_is_given(choose):
     assert choose(batch_size=32, **{"optimiser.rate": 0.5}).optimiser.rate == 0.5
 
 
-def test_a_files_epochs_are_not_overridden_by_minutes(tmp_path):
+def test_a_files_epochs_are_not_overridden_by_minutes(colours, tmp_path):
     (file := tmp_path / "mine.toml").write_text("epochs = 3")
     with pytest.raises(GridsightError, match=r"not both; .*mine.toml sets epochs"):
-        gridsight.train(tmp_path, recipe=file, minutes=1)
+        gridsight.train(colours, recipe=file, minutes=1, out=tmp_path / "run")
 
 
 def test_nothing_is_frozen_from_scratch(choose):
@@ -61,6 +62,7 @@ def test_nothing_is_frozen_from_scratch(choose):
         ({"schedule.cuts": [0.5]}, "needs schedule.shape=steps"),
         ({"schedule.patience": 2}, "needs schedule.shape=plateau"),
         ({"optimiser.nesterov": False}, "needs optimiser.name=sgd"),
+        ({"unfreezing": 0.5, "frozen_stages": 5}, "needs a smaller frozen_stages"),
         ({"normalisation": "mean"}, "needs --weights none"),
         ({"detector.bins": 0}, ">= 1 - at `detector.bins`"),
         ({"epochs": "many"}, "Expected `int`"),
@@ -71,3 +73,25 @@ def test_nothing_is_frozen_from_scratch(choose):
 def test_mistakes_are_named(choose, changes, message):
     with pytest.raises(GridsightError, match=message):
         choose(**changes)
+
+
+def test_a_transformers_cache_of_views_gives_way_to_the_augmentation_that_is_asked_for(colours):
+    data, start = training_data(colours, seed=0), load_pretrained("classification", "dinov2_small", None)
+
+    def views(cached=None, **settings):
+        given = {f"augmentation.{key}": value for key, value in settings.items()} | {
+            "fit": "crop",
+            "epochs": 2,
+        }
+        given |= {"cached_views": cached} if cached else {}
+        return resolve_recipe(context_for(data, **given), start).cached_views
+
+    assert [views(flip=False, colour=0), views(flip=True), views(flip=False, colour=0.3)] == [1, 2, 0]
+    with pytest.raises(GridsightError, match="needs cached_views of 0, or of 2 or more"):
+        views(flip=True, cached=1)
+
+
+def test_a_learning_rate_is_never_handed_to_a_network_that_the_user_did_not_expect(colours):
+    context = context_for(training_data(colours, seed=0), **{"optimiser.rate": 1e-3})
+    chosen = load_pretrained("classification", *ClassificationTask.choose_model(context, None, None))
+    assert chosen.architecture == "densenet121"

@@ -2,12 +2,13 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, to_builtins
 from msgspec.structs import replace
 
 from gridsight.core.resize import Fit, Side
 from gridsight.core.settings import Compression, Fraction, Positive
 from gridsight.data import TrainingData
+from gridsight.training.arguments import flatten
 from gridsight.training.recipes.schema import (
     Augmentation,
     BelowOne,
@@ -17,8 +18,15 @@ from gridsight.training.recipes.schema import (
 )
 
 HEAD_IMAGES = 2000
-NEED_FRESH_VIEWS = ("augmentation.colour", "augmentation.lighting", "first_size_share", "teacher")
-"""The settings that change an image anew in every step, which a cache of views cannot."""
+NEED_FRESH_VIEWS = {
+    "augmentation.colour": 0,
+    "augmentation.lighting": 0,
+    "first_size_share": 1,
+    "teacher": None,
+}
+"""The settings that change an image anew in every step, which a cache cannot, each with its value for off."""
+NEED_MORE_VIEWS = ("augmentation.flip", "augmentation.crop", "augmentation.zoom", "augmentation.scales")
+"""The settings that shape every cached view but the first, which is what prediction sees."""
 
 
 class ClassifierAugmentation(Augmentation, frozen=True, kw_only=True):
@@ -53,13 +61,22 @@ class ClassifierRecipe(Recipe, frozen=True, kw_only=True):
     """Of the `normal` initialisation."""
 
     def _conditions(self, data: TrainingData) -> dict[str, tuple[bool, str]]:
-        return {
-            **dict.fromkeys(NEED_FRESH_VIEWS, (not self.cached_views, "cached_views=0")),
+        values = flatten(to_builtins(self))
+        conditions = {
+            **{
+                key: (not self.cached_views or values[key] == off, "cached_views=0")
+                for key, off in NEED_FRESH_VIEWS.items()
+            },
+            "cached_views": (not (self.teacher and self.cached_views), "no teacher"),
             "augmentation.zoom": (self.augmentation.crop == "zoom", "augmentation.crop=zoom"),
             "augmentation.scales": (self.augmentation.crop == "scale", "augmentation.crop=scale"),
             "deviation": (self.initialisation == "normal", "initialisation=normal"),
             "label_smoothing": (not data.multi_label, "one label per image"),
         }
+        unseen = [
+            key for key in NEED_MORE_VIEWS if self.cached_views == 1 and values[key] not in (False, "none")
+        ]
+        return conditions | dict.fromkeys(unseen, (False, "cached_views of 0, or of 2 or more"))
 
 
 CLASSIFIER = ClassifierRecipe(

@@ -18,6 +18,7 @@ from gridsight.training.pretrained import Pretrained, transfer_weights
 from gridsight.training.recipes.classifier import (
     CLASSIFIER,
     NEED_FRESH_VIEWS,
+    NEED_MORE_VIEWS,
     TRANSFORMER,
     ClassifierAugmentation,
     ClassifierRecipe,
@@ -66,6 +67,10 @@ def fast(context: Context, pretrained: Pretrained) -> ClassifierRecipe:
         recipe = _stopping_by_itself(recipe, context)
     elif start:
         recipe = _convolutional_plan(recipe, context, graph, framing)
+    if context.setting("schedule.shape", None) == "plateau":  # It can cut only as often as it validates.
+        recipe = replace(
+            recipe, validations=max(recipe.validations, context.setting("epochs", recipe.epochs))
+        )
     recipe = _with_mirroring(recipe, context, graph, trusted=framing.informative or not start)
     return replace(recipe, compile=context.hardware.can_compile and _repays_compiling(recipe, context))
 
@@ -182,9 +187,11 @@ def _transformer_plan(
                 break
         first = min(max(spare / step, 1), _EPOCHS_ON_ONE_VIEW)
         epochs = first + max(0, spare - first * step) / (step + _TRUNK_COST / _EPOCHS_PER_VIEW)
-    given = context.overrides.values.keys() & NEED_FRESH_VIEWS
+    given = any(context.setting(key, off) != off for key, off in NEED_FRESH_VIEWS.items())
     if context.on_cpu and context.setting("frozen_stages", 1) and not (given or recipe.teacher):
         views = 1 + int(max(0, epochs - _EPOCHS_ON_ONE_VIEW) / _EPOCHS_PER_VIEW)
+        if any(context.setting(key, False) for key in NEED_MORE_VIEWS):
+            views = max(views, 2)
     haste = min(max(math.sqrt(_EPOCHS_ON_ONE_VIEW / epochs), 0.3), 1.5)
     return replace(
         recipe,
@@ -233,8 +240,12 @@ def _convolutional_plan(
 def _stopping_by_itself(recipe: ClassifierRecipe, context: Context) -> ClassifierRecipe:
     epochs = _MOST_EPOCHS_FACTOR * recipe.epochs
     validations = epochs * len(context.data.train) // recipe.batch_size // _STEPS_PER_VALIDATION
-    given = any(key.startswith(("schedule.", "averaged_share")) for key in context.overrides.values)
-    if given or validations < _FEWEST_VALIDATIONS_TO_STOP_BY:
+    other_shape = context.setting("schedule.shape", "plateau") != "plateau"
+    if (
+        other_shape
+        or "averaged_share" in context.overrides.values
+        or validations < _FEWEST_VALIDATIONS_TO_STOP_BY
+    ):
         return recipe
     schedule = Schedule(shape="plateau", warmup=0.02, most_cuts=1, stop=True)
     return replace(recipe, epochs=epochs, validations=validations, schedule=schedule)

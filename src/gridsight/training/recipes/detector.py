@@ -26,7 +26,6 @@ from gridsight.training.recipes.schema import (
 
 log = logging.getLogger("gridsight")
 
-_SHALLOW = ("resnet18", "resnet34")
 _ECHOES = 4
 
 
@@ -101,8 +100,9 @@ DETECTOR = DetectorRecipe(
 
 def fast(context: Context, pretrained: Pretrained) -> DetectorRecipe:
     recipe, start = DETECTOR, pretrained.card
+    spec = backbone_spec(pretrained.architecture)
     with torch.device("meta"):
-        backbone = backbone_spec(pretrained.architecture).design.backbone()
+        backbone = spec.design.backbone()
     if is_transformer(backbone):
         stages = len(backbone.stages)
         is_frozen = start is not None and context.setting("frozen_stages", stages) >= stages
@@ -115,7 +115,7 @@ def fast(context: Context, pretrained: Pretrained) -> DetectorRecipe:
         recipe = replace(
             recipe, optimiser=replace(recipe.optimiser, backbone_share=1), epochs=5 * recipe.epochs
         )
-    elif pretrained.backbone not in _SHALLOW:
+    elif not spec.shallow:
         # The updates of more layers add up to a larger change in the maps.
         optimiser = replace(recipe.optimiser, backbone_share=recipe.optimiser.backbone_share / 2)
         recipe = replace(recipe, optimiser=optimiser)

@@ -75,7 +75,8 @@ def resolve_recipe(context: Context, pretrained: Pretrained) -> Recipe:
         rate = recipe.optimiser.rate * math.sqrt(changes["batch_size"] / recipe.batch_size)
         changes = {"optimiser.rate": rate, **changes}
     recipe = _changed(msgspec.to_builtins(recipe), changes, type(recipe), "settings")
-    for key, need in recipe.inactive_settings(pretrained.card, context.data).items():
+    backbone = pretrained.graph.network.backbone if pretrained.graph else None
+    for key, need in recipe.inactive_settings(backbone, context.data).items():
         if key in overrides.values:
             raise GridsightError(f"{overrides.origins[key]}: '{key}' would have no effect; it needs {need}")
     return recipe

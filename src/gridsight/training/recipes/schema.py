@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypeAlias, TypeVar
 
 from msgspec import Meta
+from torch import nn
 
 from gridsight.artifacts.hardware import Hardware
-from gridsight.core.card import Card
 from gridsight.core.choices import Preference
 from gridsight.core.resize import Side
 from gridsight.core.settings import Count, Fraction, Positive, Settings
 from gridsight.data import TrainingData
+from gridsight.networks import Backbone
 from gridsight.training.arguments import Overrides
 from gridsight.training.budget import Deadline
 
@@ -94,10 +95,14 @@ class Recipe(Settings, frozen=True, kw_only=True):
     schedule: Schedule
     augmentation: Augmentation
 
-    def inactive_settings(self, card: Card | None, data: TrainingData) -> dict[str, str]:
-        """The keys that this run would not read, each with what it needs. `card` is the pretrained one's."""
+    def inactive_settings(self, backbone: Backbone | None, data: TrainingData) -> dict[str, str]:
+        """The keys that this run would not read, each with what it needs. `backbone` is pretrained."""
+        learns = backbone is None or self.frozen_stages < len(backbone.stages)
+        has_norm = backbone is None or any(isinstance(one, nn.BatchNorm2d) for one in backbone.modules())
         conditions = {
-            "normalisation": (card is None, "--weights none, since weights expect their own"),
+            **dict.fromkeys(("unfreezing", "optimiser.layer_decay"), (learns, "a smaller frozen_stages")),
+            "frozen_norm": (has_norm, "a backbone that has batch norm"),
+            "normalisation": (backbone is None, "--weights none, since weights expect their own"),
             "optimiser.nesterov": (self.optimiser.name == "sgd", "optimiser.name=sgd"),
             "schedule.cuts": (self.schedule.shape == "steps", "schedule.shape=steps"),
             **dict.fromkeys(
@@ -125,6 +130,7 @@ class Context:
     seed: int = 0
     prefer: Preference = "accuracy"
     deadline: Deadline = field(default_factory=lambda: Deadline(None))
+    ranks: int = 1
 
     @property
     def on_cpu(self) -> bool:

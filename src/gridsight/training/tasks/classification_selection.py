@@ -17,6 +17,8 @@ _DENSENET, _LIGHT = "densenet121", "timm/mobilenetv3_large_100.ra_in1k"
 _HEAD_STARTS = {DINOV2: 0.15, _DENSENET: 0.07, _LIGHT: 0.0}
 """Added to the probe scores. Probes see small images, which costs a transformer most, and a larger network
 gains more from fine-tuning."""
+_FOR_ONE_NETWORK = ("optimiser.", "frozen_", "unfreezing", "dropout", "compression")
+"""Settings whose right value for one network is wrong for another."""
 _FOR_TINY_IMAGES, _TINY_SIDE, _IMAGES_MEASURED = "resnet_14_2", 40, 50
 
 
@@ -30,11 +32,12 @@ def choose_model(context: Context, model: str | None, weights: str | None) -> st
         if weights == "none":
             return _LIGHT.partition(".")[0]
         return next(name for name in (_LIGHT, _DENSENET) if name == _DENSENET or _load(name))
-    # Dropout and compression are settings of a DenseNet, which is also the papers' recipes' default.
-    for_densenet = context.overrides.base != "fast" or {"dropout", "compression"} & set(
-        context.overrides.values
-    )
-    return None if weights == "none" or for_densenet else _best_by_probes(context)
+    if weights == "none" or context.overrides.base != "fast":
+        return None
+    if key := next((key for key in context.overrides.values if key.startswith(_FOR_ONE_NETWORK)), None):
+        log.info("Training %s, since %s depends on the network. --model names another", _DENSENET, key)
+        return None
+    return _best_by_probes(context)
 
 
 def _best_by_probes(context: Context) -> str | None:

@@ -1,5 +1,6 @@
 """Training only the last stages, on a frozen trunk's outputs, which are computed once for each view."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from gridsight.artifacts.graph import Graph
 from gridsight.artifacts.hardware import Hardware
-from gridsight.core.arrays import Indices, Pixels
+from gridsight.core.arrays import Floats, Indices, Pixels
 from gridsight.core.errors import GridsightError
 from gridsight.core.threads import map_ahead
 from gridsight.networks import Classifier
@@ -45,6 +46,12 @@ class CachedTrunkTask(ClassificationTask):
     def preprocess(self, graph: Graph, loaded: Batch, progress: float) -> Batch:
         keys, *targets = loaded
         return self._trunk([(index, view) for index, view in keys.tolist()]), *targets
+
+    def examples(self, batch_size: int) -> Iterator[tuple[Pixels, Indices, Floats]]:
+        order = np.random.default_rng(self.seed).permutation(len(self.split)).tolist()
+        for number, index in enumerate(itertools.cycle(order)):
+            pixels = self._view((index, number % self._recipe.cached_views))
+            yield pixels, self.split[index].labels, self.split.boxes
 
     def _training_embeddings(self, network: Classifier, inputs: Tensor, start: int = 0) -> Tensor:
         return super()._training_embeddings(network, inputs, self._recipe.frozen_stages)

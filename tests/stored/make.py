@@ -65,7 +65,7 @@ def main(folder, scratch):
         part_of_the_report.unlink()
     gridsight.export(run.folder, folder / "export.onnx")
     with mock.patch.object(
-        Checkpointer, "save_if_due", side_effect=lambda: signal.raise_signal(signal.SIGINT)
+        Checkpointer, "save_if_due", side_effect=lambda _: signal.raise_signal(signal.SIGINT)
     ):
         try:
             gridsight.train(data, out=scratch / "stopped", **RUN)

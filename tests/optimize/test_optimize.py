@@ -11,7 +11,7 @@ def untimed(monkeypatch):
     """Each model that is measured counts as faster than the last, so that no test rests on a clock."""
     speeds = iter(range(100, 10_000, 100))
     for module in (optimize, trials):
-        monkeypatch.setattr(module, "images_per_second", lambda *_: next(speeds))
+        monkeypatch.setattr(module, "images_per_second", lambda *_, **__: next(speeds))
 
 
 @pytest.mark.usefixtures("untimed")

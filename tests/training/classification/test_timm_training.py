@@ -37,8 +37,8 @@ def test_dinov2_on_a_cached_trunk_resumes_exactly_and_explains_itself(colours, t
 
 
 def test_preferring_speed_trains_a_light_network_which_a_teacher_can_teach(colours, tmp_path):
-    settings = {"teacher": "resnet18", "head_images": 0, "optimiser.rate": 3e-3}
-    run = gridsight.train(colours, prefer="speed", epochs=3, size=32, settings=settings, out=tmp_path)
+    settings = {"teacher": "resnet18", "head_images": 0, "optimiser.rate": 1e-3}
+    run = gridsight.train(colours, prefer="speed", epochs=10, size=32, settings=settings, out=tmp_path)
     assert locate(run.folder).card.architecture == "timm/mobilenetv3_large_100"
     assert run.metrics["top1"] == 1
 

@@ -24,8 +24,8 @@ def test_vgg_from_scratch_then_only_its_fully_connected_layers_at_another_scale(
         model="vgg11",
         weights="none",
         size=32,
-        epochs=6,
-        settings={"batch_size": 12},
+        epochs=12,
+        settings={"batch_size": 12, "schedule.patience": 12},  # It starts slowly, which is no plateau.
         out=tmp_path / "a",
         **common,
     )

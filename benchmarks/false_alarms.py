@@ -31,7 +31,9 @@ def main() -> None:
         for name, background in (("none", ()), ("100 photos", ("--background", learned))):
             out = Path(scratch, name)
             timed(*GRIDSIGHT, "train", *data, "--out", out, *background, *options)
-            _, (scored,) = timed(*GRIDSIGHT, "eval", out, *data, "--split", "val", "--background", others)
+            # One of `safety`'s val labels has no image.
+            scoring = ("--split", "val", "--background", others, "--skip-unreadable")
+            _, (scored,) = timed(*GRIDSIGHT, "eval", out, *data, *scoring)
             row(name, *(f"{scored['metrics'][key]:.3f}" for key in ("ap50", "false_alarms")))
 
 

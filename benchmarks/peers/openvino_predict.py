@@ -5,6 +5,7 @@ model in FOLDER. If FOLDER has a MODEL.xml already, that is the network.
 """
 
 import json
+import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -41,9 +42,10 @@ def load(path):
 
 
 hint = "LATENCY" if len(paths) == 1 else "THROUGHPUT"
-queue = ov.AsyncInferQueue(
-    ov.Core().compile_model(converted, "CPU", {"PERFORMANCE_HINT": hint, "CACHE_DIR": folder})
-)
+config = {"PERFORMANCE_HINT": hint, "CACHE_DIR": folder}
+if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":  # OpenVINO would still choose bf16, and fail.
+    config["INFERENCE_PRECISION_HINT"] = "f32"
+queue = ov.AsyncInferQueue(ov.Core().compile_model(converted, "CPU", config))
 answers = {}
 queue.set_callback(
     lambda request, place: answers.update({place: int(request.get_output_tensor(0).data.argmax())})

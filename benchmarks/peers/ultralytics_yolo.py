@@ -45,6 +45,14 @@ BATCHES = (1, 8)
 THREADS = torch.get_num_threads()
 """Read before ultralytics lowers it."""
 
+if os.environ.get("ONEDNN_MAX_CPU_ISA") == "AVX2":  # OpenVINO would still choose bf16, and fail.
+    import openvino
+
+    _compile = openvino.Core.compile_model
+    openvino.Core.compile_model = lambda core, model, device_name, config=None: _compile(
+        core, model, device_name, {**(config or {}), "INFERENCE_PRECISION_HINT": "f32"}
+    )
+
 
 def import_offline(scratch):
     """Its `YOLO` class, with settings in `scratch` that keep it from reporting, installing or downloading."""

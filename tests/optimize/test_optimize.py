@@ -31,7 +31,8 @@ def test_a_detector_is_written_with_what_eval_then_measures(detector, scenes, tm
 def test_a_classifier_is_judged_on_the_images_that_its_run_held_out(classifier, colours, tmp_path):
     result = gridsight.optimize(classifier.folder, colours, tmp_path / "fast.onnx", max_drop=0)
     assert (result.changes, result.images) == (("int8",), classifier.validation.images)
-    assert result.after.metrics == result.before.metrics == classifier.metrics
+    # The calibration error moves with rounding. One image more or less would move an accuracy far more.
+    assert [result.before.metrics, result.after.metrics] == [pytest.approx(classifier.metrics, abs=0.03)] * 2
 
 
 def test_when_nothing_passes_the_plain_export_is_written(classifier, colours, tmp_path):

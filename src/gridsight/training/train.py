@@ -79,7 +79,7 @@ def train(
             weights = None
         else:
             with hardware.explaining_memory(lambda: "add a small --set pass_size, or a smaller --size"):
-                record, weights = _plan(arguments, data, hardware, group, deadline)
+                record, weights = _plan(arguments, data, identity, hardware, group, deadline)
         _announce(record, hardware, group)
 
         task = make_task(data, record.card, record.recipe, arguments.seed)
@@ -185,7 +185,12 @@ def _refuse_changes(then: dict[str, Any], now: dict[str, Any], complaint: str) -
 
 
 def _plan(
-    arguments: TrainArguments, data: TrainingData, hardware: Hardware, group: ProcessGroup, deadline: Deadline
+    arguments: TrainArguments,
+    data: TrainingData,
+    identity: dict[str, Any],
+    hardware: Hardware,
+    group: ProcessGroup,
+    deadline: Deadline,
 ) -> tuple[CheckpointRecord, Graph | None]:
     """A run at its first step, and its pretrained weights. Machines may differ, so the main rank decides."""
     if arguments.minutes is not None and (file := arguments.overrides.origins.get("epochs")):
@@ -207,7 +212,7 @@ def _plan(
     pretrained = load_pretrained(data.dataset.task, model, weights)
     recipe = group.broadcast(lambda: resolve_recipe(context, pretrained))
     record = CheckpointRecord(
-        identity=arguments.identity(data),
+        identity=identity,
         sample_share=data.share,
         recipe=recipe,
         card=make_card(data, pretrained, recipe, arguments.seed),

@@ -16,7 +16,7 @@ from gridsight.networks.rfcn.proposals import AnchorScores
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes.detector import DETECTOR, TRANSFORMER
 from gridsight.training.sampling import MicroBatch
-from gridsight.training.tasks import detection, detection_echo, make_card, make_graph, make_task
+from gridsight.training.tasks import detection, make_card, make_graph, make_task
 from gridsight.training.trainer import Trainer
 from tests.helpers import step_at
 
@@ -38,8 +38,8 @@ def data(scenes):
 
 
 def test_echoes_compute_each_batch_once_within_bounded_memory(monkeypatch):
-    monkeypatch.setattr(detection_echo, "_PIXELS_KEPT", 50)
-    echo, computed = detection_echo.Echo(4, pixels_per_step=5, seed=0), collections.Counter()
+    monkeypatch.setattr(detection, "_PIXELS_KEPT", 50)
+    echo, computed = detection.Echo(4, pixels_per_step=5, seed=0), collections.Counter()
     for step in range(400):
         batch = echo.batch_at(step)
         (maps,) = echo.maps(batch, 0, lambda batch=batch: computed.update([batch]) or [torch.tensor(batch)])

@@ -1,7 +1,7 @@
 """The detection task: its batches, and the joint or alternating training of its stages."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -23,8 +23,10 @@ from gridsight.training.recipes.detector import DetectorRecipe
 from gridsight.training.sampling import MicroBatch
 from gridsight.training.tasks.base import UNCALIBRATED_THRESHOLD, Batch, Phase, Task
 from gridsight.training.tasks.detection_crops import CANDIDATES, Cropper, WholeScenes, stack_scenes
-from gridsight.training.tasks.detection_echo import Echo
 from gridsight.training.tasks.detection_selection import choose_model, choose_resize
+
+_PIXELS_KEPT = 1 << 27
+"""By an `Echo`. Their maps take about 2 GB from DINOv2-S."""
 
 
 class DetectionTask(Task):
@@ -88,6 +90,36 @@ class DetectionTask(Task):
             images, stages = _rows(images, rows), stages and [_rows(maps, rows) for maps in stages]
             objects = objects.with_empty_images(len(hardest))
         return joint_losses(network, network.shared_maps(images, stages=stages), objects, self._recipe.loss)
+
+
+class Echo:
+    """Data echoing (Choi and others, 2019): several steps on one batch, to run a frozen backbone once.
+
+    DINOv2 costs about four times what the rest of a step does. Its maps for recent batches are kept, and most
+    steps take one of those batches again. Which one depends only on the seed and the step, and the cache only
+    saves time, so a resumed run is the same run.
+    """
+
+    def __init__(self, echoes: int, pixels_per_step: int, seed: int) -> None:
+        self._echoes, self._seed = echoes, seed
+        self._window = max(1, _PIXELS_KEPT // pixels_per_step)
+        self._maps: dict[int, dict[int, list[Tensor]]] = {}
+
+    def batch_at(self, step: int) -> int:
+        """The number of a step's batch: a new one every `echoes` steps, and between those a recent one."""
+        newest, echo = divmod(step, self._echoes)
+        recent = min(self._window, newest + 1) if echo else 1
+        return newest - int(np.random.default_rng((self._seed, 2, step, 0)).integers(recent))
+
+    def maps(self, batch: int, micro_batch: int, compute: Callable[[], list[Tensor]]) -> list[Tensor]:
+        """What `compute` gives, rounded to bf16, which halves the memory."""
+        kept = self._maps.setdefault(batch, {})
+        if micro_batch not in kept:
+            with torch.no_grad():
+                kept[micro_batch] = [maps.bfloat16() for maps in compute()]
+            for old in [number for number in self._maps if number <= batch - self._window]:
+                del self._maps[old]
+        return kept[micro_batch]
 
 
 def _hardest(network: RFCN, candidates: Tensor, stages: list[Tensor] | None) -> Tensor:

@@ -18,6 +18,7 @@ from synthetic_data import SYNTHETIC
 from gridsight.core.files import cache_folder
 from gridsight.core.threads import usable_cores
 from gridsight.inference.model import Model
+from gridsight.training import budget
 
 PEERS = Path(__file__).parent / "peers"
 GRIDSIGHT = ("-m", "gridsight")
@@ -85,10 +86,8 @@ def ultralytics(*arguments: object) -> dict:
 
 def images_per_second(model: Model, paths: list[Path]) -> float:
     """From files to results, in a program that has the model loaded and compiled."""
-    model.predict(paths)  # A detector is compiled for a shape only once it has seen it often.
-    started = time.monotonic()
-    count = sum(1 for _ in model.stream(paths))
-    return count / (time.monotonic() - started)
+    budget.images_per_second(model, paths, seconds=10)  # A detector compiles each shape that it sees often.
+    return budget.images_per_second(model, paths, seconds=5)
 
 
 def repeated(items: Iterable, count: int) -> list:

@@ -96,7 +96,7 @@ def main() -> None:
     requests = repeated([Request(path.read_bytes(), 200) for path in paths], count)
     requests[9::10] = repeated(bad_requests(requests[0].body), count // 10)
     random.Random(0).shuffle(requests)
-    baseline = images_per_second(gridsight.load(arguments.model, device="cpu"), repeated(paths, count // 4))
+    baseline = images_per_second(gridsight.load(arguments.model, device="cpu"), paths)
     print(f"{processor()}; {arguments.model}; `predict`: {baseline:.1f} images/s")
     row("requests", "wrong replies", "images/s", "of `predict`", "median ms", "99th percentile, ms", "MB")
     with serving(arguments.model) as (process, port), ThreadPoolExecutor(clients) as pool:

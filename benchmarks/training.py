@@ -17,7 +17,6 @@ from harness import (
     images_per_second,
     processor,
     record,
-    repeated,
     row,
     train_and_score,
 )
@@ -55,7 +54,7 @@ def main() -> None:
             )
             if arguments.record:
                 scored = scoring_data(locate_dataset(str(data)), split=split)
-                speed = images_per_second(gridsight.load(out), repeated(scored.split.paths, 300))
+                speed = images_per_second(gridsight.load(out), list(scored.split.paths))
                 row(name, f"seed {seed}", f"{speed:.1f} images/s")
                 where = {"program": program, "data": name, "split": scored.name, "minutes": minutes}
                 record(arguments.record, **where, seconds=seconds, metrics=metrics, images_per_second=speed)

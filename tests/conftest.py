@@ -84,12 +84,14 @@ def colours(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def detector(scenes, common_folder):
-    """The run of a detector trained with the defaults, for just long enough to find the shapes."""
+    """The run of a ResNet-18 detector, trained for just long enough to find the shapes."""
     import gridsight
 
     out = common_folder / "detector"
     with FileLock(out.with_suffix(".lock")):  # A second worker finds the run finished.
-        return gridsight.train(scenes, epochs=20, size=224, out=out, device="cpu", resume=True)
+        return gridsight.train(
+            scenes, model="rfcn_resnet18", epochs=20, size=224, out=out, device="cpu", resume=True
+        )
 
 
 @pytest.fixture(scope="session")

@@ -92,3 +92,13 @@ def test_published_weights_fill_a_classifier_or_a_detectors_backbone():
         assert torch.equal(
             network.backbone.stages[4][1].branch[1].conv.weight, published["layer4.1.conv2.weight"]
         )
+
+
+def test_on_a_cpu_only_the_depthwise_convolutions_train_in_float32():
+    network, types = build("timm/mobilenetv3_small_050", classes=2), {True: set(), False: set()}
+    for layer in network.backbone.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.register_forward_hook(lambda conv, _, output: types[conv.groups > 1].add(output.dtype))
+    with torch.autocast("cpu", torch.bfloat16):
+        network(torch.zeros(2, 3, 32, 32))
+    assert types == {True: {torch.float32}, False: {torch.bfloat16}}

@@ -50,6 +50,10 @@ PINNED = {
         "76b303ec28c466e9df37f4745dfb7aef20ab87ae",
         "46d2c063b18125884c48937afa4c49e18128869e52e8db96df48bf0a4d7ff697",
     ),
+    "timm/mobilenetv4_conv_small.e2400_r224_in1k": Pin(
+        "331fb803779522b685cf942e15f914fb6741c1eb",
+        "7a7102ec18f62bbfb555b6fe829bbb5af749516b84174926c29ffdfdfc03aec4",
+    ),
     "timm/resnet18.a1_in1k": Pin(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",

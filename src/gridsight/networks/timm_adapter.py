@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.overrides import TorchFunctionMode
 
 from gridsight.core.errors import GridsightError, suggestion
 from gridsight.networks.backbone import Backbone, Classifier
@@ -59,15 +60,24 @@ class TimmBackbone(Backbone):
         return features.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", "") == "NHWC" else features
 
     def _precision(self, images: Tensor) -> AbstractContextManager[object]:
-        """On a CPU, depthwise convolutions train so slowly in bf16 that float32 is twice as fast in all."""
         slow = (
             self._depthwise and images.is_cpu and torch.is_grad_enabled() and torch.is_autocast_enabled("cpu")
         )
-        return torch.autocast("cpu", enabled=False) if slow else nullcontext()
+        return _DepthwiseInFloat32() if slow else nullcontext()
 
     def _levels(self) -> list[dict[str, Any]]:
         whole = [{"module": "", "num_chs": self.model.num_features, "reduction": 32}]
         return list(getattr(self.model, "feature_info", None) or whole)
+
+
+class _DepthwiseInFloat32(TorchFunctionMode):
+    """On a CPU, a depthwise convolution's backward pass is several times slower in bf16."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is F.conv2d and args[1].shape[1] == 1:
+            with torch.autocast("cpu", enabled=False):
+                return func(args[0].float(), *args[1:], **kwargs or {})
+        return func(*args, **kwargs or {})
 
 
 class Attention(nn.Module):

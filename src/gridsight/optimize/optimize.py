@@ -45,7 +45,7 @@ def optimize(
     """`max_drop` is a fraction, and `end` a `time.monotonic` reading. `hardware` is for training."""
     graph, plain = load_graph(stored), export_bytes(stored)
     original = Model(stored.card, fast_engine(stored))
-    speed = images_per_second(original, data.val, seconds=1)
+    speed = images_per_second(original, data.val.paths, seconds=1)
     val = _affordable(data.val, int(speed * _BASELINE_SHARE * (end - time.monotonic())))
     training = data.training
     guard = Guard(original, data.dataset, val, max_drop, training.train if training else None)

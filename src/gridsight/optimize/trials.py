@@ -56,7 +56,7 @@ class TrialRunner:
         model, split = _open(path, candidate.card), self._comparison.split
         predictions = list(predict_split(model, split))
         verdict = self._comparison(predictions, allow_for_chance=True)
-        speed = images_per_second(model, split, _TIMED_SECONDS)
+        speed = images_per_second(model, split.paths, _TIMED_SECONDS)
         self.trials.append(Trial(path, candidate.card, tuple(changes), speed, predictions, verdict))
         self.seconds_per_trial = time.monotonic() - started
         log.info("%s: %.0f images/s, %s", ", ".join(changes), speed, describe(verdict))

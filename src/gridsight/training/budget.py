@@ -7,11 +7,11 @@ import statistics
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from gridsight.artifacts.hub import seconds_spent_downloading
 from gridsight.core.card import Card
-from gridsight.data import Split
 from gridsight.inference.model import Model
 
 if TYPE_CHECKING:
@@ -205,10 +205,10 @@ def closing_seconds(card: Card, validation_images: int, trace: "Trace | None") -
     return _START_AND_EXIT_SECONDS + _REPORT_SECONDS + validation_images * each + exporting
 
 
-def images_per_second(model: Model, split: Split, seconds: float = _TIMED_SECONDS) -> float:
+def images_per_second(model: Model, paths: Sequence[Path], seconds: float = _TIMED_SECONDS) -> float:
     """From files to predictions, over about that many `seconds` once the queues are full."""
-    model.predict(split.paths[0])  # Raises if none can be read, where the endless stream would wait for ever.
-    results = model.stream(itertools.cycle(split.paths))
+    model.predict(paths[0])  # Raises if none can be read, where the endless stream would wait for ever.
+    results = model.stream(itertools.cycle(paths))
     for _ in itertools.islice(results, _UNTIMED_IMAGES):
         pass
     started = time.monotonic()

@@ -87,6 +87,15 @@ def load_pretrained(task: TaskName, model: str | None, weights: str | None) -> P
     return Pretrained(prefix + theirs, graph, name)
 
 
+def load_if_available(name: str) -> Graph | None:
+    """Published weights that a run can do without. None if they are neither cached nor within reach."""
+    try:
+        return load_graph(locate(name))
+    except GridsightError as error:
+        log.warning("Going on without %s", error)
+        return None
+
+
 def transfer_weights(source: Graph, network: Network, card: Card) -> None:
     """Copy weights from `source` into `network`, which was built for `card`."""
     slots = network.state_dict()

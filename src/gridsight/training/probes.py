@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from msgspec.structs import replace
 from torch import Tensor
+from torch.nn import functional as F
 
 from gridsight.artifacts.graph import Graph
 from gridsight.core.arrays import Indices, Pixels
@@ -35,6 +36,8 @@ _MIRRORED_PER_CLASS, _MOST_MIRRORED_CLASSES = 5, 400
 _FEWEST_IMAGES, _IMAGES_AT_ONCE = 32, 8
 _PENALTIES = (0.1, 0.5, 2.5)
 """For embeddings of unit mean square length."""
+_FOLDS, _GROUPED_PENALTY = 4, 5e-4
+"""The penalty is a share of the features' total variance."""
 _KEPT_BY_THE_CENTRE = 0.7
 _CLEAR_SCORE = 0.5
 """For one class, whose few images make its score noisy."""
@@ -96,6 +99,25 @@ def explained_variance(embeddings: Tensor, present: Tensor) -> Tensor:
         errors = (targets - shrunk @ (basis.T @ targets)) / (1 - leverage)
         scores.append(1 - errors.square().sum(0) / targets.square().sum(0))
     return torch.stack(scores).amax(0)
+
+
+def held_out_scores(features: Tensor, targets: Sequence[Tensor], groups: Tensor) -> Tensor:
+    """The cross-validated R² of each (N, outputs) target, from (N, width) features.
+
+    It is for many rows that come in (N,) `groups`, such as an image's cells. No group is split between folds.
+    """
+    features, wanted = (features - features.mean(0)).nan_to_num(), torch.cat(list(targets), dim=1)
+    wanted, folds = wanted - wanted.mean(0), groups.unique(return_inverse=True)[1] % _FOLDS
+    strength = (_GROUPED_PENALTY * features.square().sum()).clamp(min=1e-6)
+    features = F.pad(features, (0, 1), value=1)  # Each fold fits its own mean.
+    parts = [(features[folds == fold], wanted[folds == fold]) for fold in range(_FOLDS)]
+    grams, moments = torch.stack([x.T @ x for x, _ in parts]), torch.stack([x.T @ y for x, y in parts])
+    penalty = strength * torch.eye(features.shape[1])
+    weights = torch.linalg.solve(grams.sum(0) - grams + penalty, moments.sum(0) - moments)
+    errors = torch.cat([y - x @ one for (x, y), one in zip(parts, weights, strict=True)]).square().sum(0)
+    widths = [target.shape[1] for target in targets]
+    pairs = zip(errors.split(widths), wanted.square().sum(0).split(widths), strict=True)
+    return torch.stack([1 - error.sum() / total.sum() for error, total in pairs]).nan_to_num(0).clamp(min=0)
 
 
 def interleaved(split: Split, seed: int, classes: int | None = None) -> Indices:

@@ -120,7 +120,9 @@ def train(
         ready = _warm_engine_cache(trace, folder / MODEL_FILE) if trace else None
         if hardware.device.type == "cuda" and trainer.validator:  # `predict` will run it in the same way.
             ready = trainer.validator.model
-        return Run(folder, record.state.best, budget.images_per_second(ready, data.val) if ready else None)
+        return Run(
+            folder, record.state.best, budget.images_per_second(ready, data.val.paths) if ready else None
+        )
 
 
 def _require_autograd() -> None:

@@ -19,7 +19,8 @@ class Neck(nn.Module):
     proposal_strides: tuple[int, ...]
     region_stride: int
 
-    def read(self, backbone: Backbone, images: Tensor, depth: int | None = None) -> list[Tensor]:
+    @classmethod
+    def read(cls, backbone: Backbone, images: Tensor, depth: int | None = None) -> list[Tensor]:
         """The `stages` that the other two methods take. No weight of the neck has touched them."""
         return backbone(images, depth)
 
@@ -109,11 +110,12 @@ class TransformerNeck(Neck):
         self.proposal_strides = (self.STRIDE // 2, self.STRIDE, 2 * self.STRIDE)
         self.region_stride = self.proposal_strides[0]
 
-    def read(self, backbone: Backbone, images: Tensor, depth: int | None = None) -> list[Tensor]:
-        size = [(side + self.STRIDE - 1) // self.STRIDE * backbone.strides[-1] for side in images.shape[2:]]
+    @classmethod
+    def read(cls, backbone: Backbone, images: Tensor, depth: int | None = None) -> list[Tensor]:
+        size = [(side + cls.STRIDE - 1) // cls.STRIDE * backbone.strides[-1] for side in images.shape[2:]]
         stages = backbone(F.interpolate(images, size, mode="bilinear"))
         blocks = len(stages) - 1
-        chosen = (stages[blocks * (part + 1) // self.BLOCKS] for part in range(self.BLOCKS))
+        chosen = (stages[blocks * (part + 1) // cls.BLOCKS] for part in range(cls.BLOCKS))
         return [_layer_norm(maps) for maps in chosen]
 
     def for_proposals(self, stages: list[Tensor], images: Tensor) -> list[Tensor]:

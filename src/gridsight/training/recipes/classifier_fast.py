@@ -6,15 +6,12 @@ import math
 from msgspec.structs import replace
 
 from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.locate import locate
-from gridsight.artifacts.weights import load_graph
 from gridsight.core.card import Card, Category
-from gridsight.core.errors import GridsightError
 from gridsight.core.model_names import DINOV2
 from gridsight.core.resize import Fit, Square
 from gridsight.networks import Classifier, backbone_spec, build_for
 from gridsight.training import budget, probes
-from gridsight.training.pretrained import Pretrained, transfer_weights
+from gridsight.training.pretrained import Pretrained, load_if_available, transfer_weights
 from gridsight.training.recipes.classifier import (
     CLASSIFIER,
     NEED_FRESH_VIEWS,
@@ -23,10 +20,7 @@ from gridsight.training.recipes.classifier import (
     ClassifierAugmentation,
     ClassifierRecipe,
 )
-from gridsight.training.recipes.schema import (
-    Context,
-    Schedule,
-)
+from gridsight.training.recipes.schema import Context, Schedule
 
 log = logging.getLogger("gridsight")
 
@@ -151,10 +145,7 @@ def _with_mirroring(
 def _repays_a_teacher(student: Graph, context: Context) -> bool:
     if "teacher" in context.overrides.values or student.card.architecture == DINOV2:
         return False
-    try:
-        teacher = load_graph(locate(DINOV2))
-    except GridsightError as error:
-        log.warning("Going on without %s", error)
+    if (teacher := load_if_available(DINOV2)) is None:
         return False
     (ours, theirs), _ = probes.compare([student, teacher], context)
     repays = theirs >= max(probes.INFORMATIVE, ours + _LEAD_WORTH_A_TEACHER)

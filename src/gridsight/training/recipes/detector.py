@@ -26,7 +26,7 @@ from gridsight.training.recipes.schema import (
 
 log = logging.getLogger("gridsight")
 
-_ECHOES = 4
+_ECHOES = 2
 
 
 class DetectorAugmentation(Augmentation, frozen=True, kw_only=True):

@@ -21,6 +21,11 @@ Weight = Annotated[float, Meta(ge=0)]
 BelowOne = Annotated[float, Meta(ge=0, lt=1)]
 NormalisationRule: TypeAlias = Literal["imagenet", "mean", "standardise", "unit"]
 
+_FOR_ONE_NETWORK = (
+    *("optimiser.", "frozen_", "unfreezing", "dropout", "compression"),
+    *("training", "echoes", "detector.neck", "detector.proposal_stage"),
+)
+
 
 class OptimizerSettings(Settings, frozen=True, kw_only=True):
     name: Literal["adamw", "muon", "sgd"] = "adamw"
@@ -140,6 +145,11 @@ class Context:
     def open_ended(self) -> bool:
         """Whether the user gave neither minutes nor epochs."""
         return self.minutes is None and "epochs" not in self.overrides.values
+
+    @property
+    def network_setting(self) -> str | None:
+        """The first key that the user set whose right value for one network is wrong for another."""
+        return next((key for key in self.overrides.values if key.startswith(_FOR_ONE_NETWORK)), None)
 
     def setting(self, key: str, default: Value) -> Value:
         """The user's value for a dotted key, for defaults that follow another setting."""

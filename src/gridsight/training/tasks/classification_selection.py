@@ -2,13 +2,10 @@
 
 import logging
 
-from gridsight.artifacts.graph import Graph
-from gridsight.artifacts.locate import locate
-from gridsight.artifacts.weights import load_graph
-from gridsight.core.errors import GridsightError
 from gridsight.core.images import read_header
 from gridsight.core.model_names import DINOV2
 from gridsight.training import probes
+from gridsight.training.pretrained import load_if_available
 from gridsight.training.recipes.schema import Context
 
 log = logging.getLogger("gridsight")
@@ -17,8 +14,6 @@ _DENSENET, _LIGHT = "densenet121", "timm/mobilenetv3_large_100.ra_in1k"
 _HEAD_STARTS = {DINOV2: 0.15, _DENSENET: 0.07, _LIGHT: 0.0}
 """Added to the probe scores. Probes see small images, which costs a transformer most, and a larger network
 gains more from fine-tuning."""
-_FOR_ONE_NETWORK = ("optimiser.", "frozen_", "unfreezing", "dropout", "compression")
-"""Settings whose right value for one network is wrong for another."""
 _FOR_TINY_IMAGES, _TINY_SIDE, _IMAGES_MEASURED = "resnet_14_2", 40, 50
 
 
@@ -31,17 +26,17 @@ def choose_model(context: Context, model: str | None, weights: str | None) -> st
     if context.prefer == "speed":
         if weights == "none":
             return _LIGHT.partition(".")[0]
-        return next(name for name in (_LIGHT, _DENSENET) if name == _DENSENET or _load(name))
+        return next(name for name in (_LIGHT, _DENSENET) if name == _DENSENET or load_if_available(name))
     if weights == "none" or context.overrides.base != "fast":
         return None
-    if key := next((key for key in context.overrides.values if key.startswith(_FOR_ONE_NETWORK)), None):
+    if key := context.network_setting:
         log.info("Training %s, since %s depends on the network. --model names another", _DENSENET, key)
         return None
     return _best_by_probes(context)
 
 
 def _best_by_probes(context: Context) -> str | None:
-    graphs = {name: graph for name in _HEAD_STARTS if (graph := _load(name))}
+    graphs = {name: graph for name in _HEAD_STARTS if (graph := load_if_available(name))}
     if len(graphs) < 2:
         return next(iter(graphs), None)
     found, images = probes.compare(list(graphs.values()), context)
@@ -57,15 +52,6 @@ def _best_by_probes(context: Context) -> str | None:
     log.info("Probe scores on %d training images, from 0 to 1: %s", images, listed)
     log.info("Chose %s: %s. --model names another", graphs[best].card.architecture, reason)
     return best
-
-
-def _load(name: str) -> Graph | None:
-    """None if it is neither cached nor within reach."""
-    try:
-        return load_graph(locate(name))
-    except GridsightError as error:
-        log.warning("Going on without %s", error)
-        return None
 
 
 def _has_tiny_images(context: Context) -> bool:

@@ -113,7 +113,8 @@ def held_out_scores(features: Tensor, targets: Sequence[Tensor], groups: Tensor)
     parts = [(features[folds == fold], wanted[folds == fold]) for fold in range(_FOLDS)]
     grams, moments = torch.stack([x.T @ x for x, _ in parts]), torch.stack([x.T @ y for x, y in parts])
     penalty = strength * torch.eye(features.shape[1])
-    weights = torch.linalg.solve(grams.sum(0) - grams + penalty, moments.sum(0) - moments)
+    # One at a time: after `torch.set_num_threads`, MKL never finishes a batch of large systems.
+    weights = map(torch.linalg.solve, grams.sum(0) - grams + penalty, moments.sum(0) - moments)
     errors = torch.cat([y - x @ one for (x, y), one in zip(parts, weights, strict=True)]).square().sum(0)
     widths = [target.shape[1] for target in targets]
     pairs = zip(errors.split(widths), wanted.square().sum(0).split(widths), strict=True)

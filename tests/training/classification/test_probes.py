@@ -10,7 +10,7 @@ from gridsight.data import training_data
 from gridsight.training import probes
 from gridsight.training.pretrained import Pretrained, load_pretrained
 from gridsight.training.recipes.resolve import resolve_recipe
-from tests.helpers import context_for
+from tests.helpers import context_for, python
 
 
 def test_the_closed_form_is_scikit_learns_leave_one_out(monkeypatch):
@@ -22,6 +22,19 @@ def test_the_closed_form_is_scikit_learns_leave_one_out(monkeypatch):
     predicted = cross_val_predict(ridge, embeddings, present, cv=LeaveOneOut())
     found = probes.explained_variance(torch.tensor(embeddings), torch.tensor(present).bool())
     np.testing.assert_allclose(found, r2_score(present, predicted, multioutput="raw_values"), atol=1e-8)
+
+
+def test_wide_features_are_scored_on_several_threads():
+    """In a process of its own, since the suite's workers have one thread, and a hang must not stop them."""
+    program = """
+import faulthandler, torch
+from gridsight.training.probes import held_out_scores
+faulthandler.dump_traceback_later(30, exit=True)
+torch.set_num_threads(2)
+features = torch.randn(4000, 768)
+print(held_out_scores(features, [features[:, :2]], torch.arange(4000)).item())
+"""
+    assert float(python("-c", program, OMP_NUM_THREADS=None).stdout) > 0.5
 
 
 def test_two_mirror_image_classes_are_noticed_among_forty():

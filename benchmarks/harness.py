@@ -6,6 +6,7 @@ import json
 import os
 import platform
 import re
+import statistics
 import subprocess
 import sys
 import time
@@ -86,8 +87,8 @@ def ultralytics(*arguments: object) -> dict:
 
 def images_per_second(model: Model, paths: list[Path]) -> float:
     """From files to results, in a program that has the model loaded and compiled."""
-    budget.images_per_second(model, paths, seconds=10)  # A detector compiles each shape that it sees often.
-    return budget.images_per_second(model, paths, seconds=5)
+    # A detector stops to compile each shape that it has seen often, which spoils one or two of these.
+    return statistics.median(budget.images_per_second(model, paths, seconds=3) for _ in range(7))
 
 
 def repeated(items: Iterable, count: int) -> list:

@@ -5,7 +5,7 @@ import logging
 import math
 import statistics
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -205,9 +205,9 @@ def closing_seconds(card: Card, validation_images: int, trace: "Trace | None") -
     return _START_AND_EXIT_SECONDS + _REPORT_SECONDS + validation_images * each + exporting
 
 
-def images_per_second(model: Model, paths: Sequence[Path], seconds: float = _TIMED_SECONDS) -> float:
+def images_per_second(model: Model, paths: Iterable[Path], seconds: float = _TIMED_SECONDS) -> float:
     """From files to predictions, over about that many `seconds` once the queues are full."""
-    model.predict(paths[0])  # Raises if none can be read, where the endless stream would wait for ever.
+    model.predict(next(iter(paths)))  # Raises if none can be read, where the stream would never end.
     results = model.stream(itertools.cycle(paths))
     for _ in itertools.islice(results, _UNTIMED_IMAGES):
         pass

@@ -1,5 +1,5 @@
 # Serves an export on a CPU, without PyTorch. See docs/installing.md.
-FROM python:3.12-slim
+FROM python:3.14-slim
 
 COPY requirements-predict.txt /source/
 RUN pip install --no-cache-dir -r /source/requirements-predict.txt python-multipart starlette uvicorn

@@ -82,7 +82,7 @@ def main() -> None:
     )
     variants = {"as it is": detections[usual.nms], "Soft-NMS": map(soft_nms, detections[0.8])}
     for mend in (well_placed, well_named, without_background):
-        variants[mend.__name__.replace("_", " ")] = map(mend, detections[usual.nms], truths)
+        variants[mend.__name__.replace("_", " ")] = map(mend, detections[usual.nms], truths, strict=True)
     for name, results in variants.items():
         metrics = score_detection(truths, list(results), len(data.dataset.classes)).overall
         row(name, f"AP50 {metrics['ap50']:.3f}", f"AP {metrics['ap']:.3f}")

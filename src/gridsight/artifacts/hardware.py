@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -20,7 +20,6 @@ from gridsight.core.threads import usable_cores
 
 log = logging.getLogger("gridsight")
 
-Module = TypeVar("Module", bound=nn.Module)
 
 # From malloc.h and mallopt(3).
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
@@ -57,7 +56,7 @@ class Hardware:
         has_tools = find_spec("triton") and (shutil.which("gcc") or shutil.which("clang"))
         return self.device.type == "cuda" and self.bf16 and bool(has_tools)
 
-    def place(self, module: Module) -> Module:
+    def place[Module: nn.Module](self, module: Module) -> Module:
         return module.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def staged(self, *tensors: Tensor) -> tuple[Tensor, ...]:

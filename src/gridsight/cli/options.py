@@ -3,7 +3,7 @@
 import csv
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, TypeAliasType, get_args
 
 import click
 
@@ -28,8 +28,8 @@ def command(*examples: str, takes: str = "") -> Callable[[Callable[..., None]], 
     return click.command(examples[0].split()[0], epilog="\n\n".join(paragraphs))
 
 
-def _choice(name: str, alias: object, explanation: str) -> Callable[[Any], Any]:
-    words = get_args(alias)
+def _choice(name: str, alias: TypeAliasType, explanation: str) -> Callable[[Any], Any]:
+    words = get_args(alias.__value__)
     return click.option(name, type=click.Choice(words), default=words[0], help=explanation)
 
 

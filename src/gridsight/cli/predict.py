@@ -94,7 +94,7 @@ def predict(
                     write(result)
                 totals.add(result)
                 console.show(result)
-    except (KeyboardInterrupt, SystemExit):  # The usual end of a live source.
+    except KeyboardInterrupt, SystemExit:  # The usual end of a live source.
         console.summarise(totals, settings["track"])
         raise
     finally:

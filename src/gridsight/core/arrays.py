@@ -1,11 +1,9 @@
 """Names for the NumPy arrays that pass between packages."""
 
-from typing import TypeAlias
-
 import numpy as np
 from numpy.typing import NDArray
 
-Pixels: TypeAlias = NDArray[np.uint8]
-Floats: TypeAlias = NDArray[np.float32]
-Indices: TypeAlias = NDArray[np.int64]
-Flags: TypeAlias = NDArray[np.bool_]
+type Pixels = NDArray[np.uint8]
+type Floats = NDArray[np.float32]
+type Indices = NDArray[np.int64]
+type Flags = NDArray[np.bool_]

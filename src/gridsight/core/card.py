@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self, TypeAlias, TypeVar
+from typing import Annotated, Literal, Self
 
 import msgspec
 from msgspec import Meta
@@ -16,8 +16,7 @@ from gridsight.core.settings import Compression, Count, Fraction, Positive, Sett
 FORMAT_VERSION = 2
 METADATA_KEY = "gridsight"
 
-Stored = TypeVar("Stored")
-TaskName: TypeAlias = Literal["classification", "detection"]
+type TaskName = Literal["classification", "detection"]
 
 
 def task_of(architecture: str) -> TaskName:
@@ -124,7 +123,7 @@ class Card(Settings, frozen=True, kw_only=True):
         return decode_versioned(metadata[METADATA_KEY], cls, file, "model card")
 
 
-def decode_versioned(text: str | bytes, kind: type[Stored], file: Path, what: str) -> Stored:
+def decode_versioned[Stored](text: str | bytes, kind: type[Stored], file: Path, what: str) -> Stored:
     """Stored JSON that has a `format`. `what` names it in a message."""
     try:
         # The version is read alone first: a newer one may have fields that this release would reject.

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,9 +27,9 @@ class LazyImage(ABC):
     def decode(self, short_side: int) -> "Decoded": ...
 
 
-ImageFileSource: TypeAlias = str | os.PathLike[str] | bytes
+type ImageFileSource = str | os.PathLike[str] | bytes
 """An image file's path, or its contents."""
-ImageSource: TypeAlias = ImageFileSource | Image.Image | Pixels | LazyImage
+type ImageSource = ImageFileSource | Image.Image | Pixels | LazyImage
 
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg", ".jpg", ".mpo"}

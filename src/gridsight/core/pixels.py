@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from PIL import Image, ImageFile
 
 from gridsight.core.arrays import Pixels
 
-IntensityRange: TypeAlias = tuple[float, float]
+type IntensityRange = tuple[float, float]
 """The samples of a 16-bit or floating-point image that become 0 and 255."""
 
 BACKGROUND = (255, 255, 255)

@@ -4,9 +4,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TypeAlias
 
-Progress: TypeAlias = Callable[[float, str], None]
+type Progress = Callable[[float, str], None]
 """Called with the fraction done and a short note on how it is going."""
 
 _SECONDS_BETWEEN_LINES = 15

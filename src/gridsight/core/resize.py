@@ -1,6 +1,6 @@
 """The one path from a file to a network's input pixels. Validation, `eval` and `predict` all take it."""
 
-from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from msgspec import Meta
@@ -13,8 +13,8 @@ from gridsight.core.pixels import IntensityRange
 from gridsight.core.settings import Settings
 
 Side = Annotated[int, Meta(ge=32, le=8192)]
-Interpolation: TypeAlias = Literal["bilinear", "bicubic"]
-Fit: TypeAlias = Literal["crop", "pad", "stretch"]
+type Interpolation = Literal["bilinear", "bicubic"]
+type Fit = Literal["crop", "pad", "stretch"]
 
 PADDING_GREY = 114
 FILTERS = {"bilinear": Image.Resampling.BILINEAR, "bicubic": Image.Resampling.BICUBIC}
@@ -120,4 +120,4 @@ class WholeImage(_Preprocessing, frozen=True, tag="whole_image"):
         return np.asarray(decoded.image.resize(self.input_size(decoded.size), Image.Resampling.BILINEAR))
 
 
-Resize: TypeAlias = Square | WholeImage
+type Resize = Square | WholeImage

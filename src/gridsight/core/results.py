@@ -5,7 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,7 +17,7 @@ from gridsight.core.images import ImageSource, decode
 from gridsight.core.pixels import IntensityRange
 from gridsight.core.video import Frame, Video
 
-Record: TypeAlias = dict[str, Any]
+type Record = dict[str, Any]
 
 NO_TRACK = -1
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
@@ -241,5 +241,5 @@ class Failure(_Sourced):
         return self._records([{"error": self.error}])
 
 
-Prediction: TypeAlias = Classification | Detections
-Result: TypeAlias = Prediction | Failure
+type Prediction = Classification | Detections
+type Result = Prediction | Failure

@@ -12,10 +12,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
-
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 
 
 class ProcessLock:
@@ -56,7 +52,7 @@ after_fork(_leave_torchs_threads)
 @functools.cache
 def usable_cores() -> int:
     """The number of cores that this process may keep busy."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = os.process_cpu_count() or 1
     return min(allowed, cpu_quota() or allowed)
 
 
@@ -77,7 +73,7 @@ def _words(path: Path) -> list[str]:
         return []
 
 
-def map_ahead(
+def map_ahead[Item, Value](
     function: Callable[[Item], Value], items: Iterable[Item], *, workers: int | None = None
 ) -> Generator[Value]:
     """Like `map`, computed on threads a few items ahead, so that memory is flat for any number of items."""

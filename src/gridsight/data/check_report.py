@@ -37,11 +37,12 @@ class SplitReport:
         )
         boxes = np.bincount(split.labels, minlength=count) * has_boxes
         sides = np.percentile(split.box_sides(), list(_PERCENTILES.values())).tolist() if has_boxes else []
+        counts = map(Count, images.tolist(), boxes.tolist(), strict=True)
         return cls(
             images=len(split),
             boxes=len(split.boxes),
             ignored=int(split.ignored.sum()),
-            per_class=dict(zip(classes, map(Count, images.tolist(), boxes.tolist()), strict=True)),
+            per_class=dict(zip(classes, counts, strict=True)),
             box_sides={name: round(side, 1) for name, side in zip(_PERCENTILES, sides, strict=False)},
         )
 

@@ -1,7 +1,7 @@
 """Thumbnails by which images are compared, and the comparisons."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +12,7 @@ from gridsight.core.arrays import Flags, Floats
 SIDE = 24
 THUMBNAIL = np.dtype([("grey", np.uint8, (SIDE, SIDE)), ("colour", np.uint8, 3)])
 """The whole image squeezed into a grey square, and its mean red, green and blue."""
-Thumbnails: TypeAlias = NDArray[np.void]
+type Thumbnails = NDArray[np.void]
 
 _SHIFTS = np.arange(-6, 6.5, 0.5)
 """In thumbnail pixels: up to a quarter of the image each way."""

@@ -7,7 +7,7 @@ that could confuse two images, because they are plain or many look alike, it is 
 import base64
 import zlib
 from collections.abc import Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from gridsight.core.arrays import Flags, Floats, Indices
 from gridsight.core.errors import GridsightError
 from gridsight.data.fingerprints import Thumbnails, batches, is_mostly_plain, low_frequencies, scrambled
 
-Hashes: TypeAlias = NDArray[np.uint64]
+type Hashes = NDArray[np.uint64]
 
 _BYTES = 5
 _MOST_HASHES = 50_000_000

@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
 
 from gridsight.core.errors import GridsightError
 from gridsight.data import names
@@ -20,8 +19,8 @@ from gridsight.data.readers import file_names, folders
 from gridsight.data.recognition import FORMATS, claim_files
 from gridsight.data.survey import Survey
 
-Location: TypeAlias = str | os.PathLike[str]
-Locations: TypeAlias = Location | Sequence[Location]
+type Location = str | os.PathLike[str]
+type Locations = Location | Sequence[Location]
 
 
 def read_dataset(

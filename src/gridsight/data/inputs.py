@@ -6,7 +6,6 @@ import itertools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,8 +15,8 @@ from gridsight.core.video import Video, is_url, is_video
 from gridsight.data.listing import Listing, is_image, is_litter
 from gridsight.data.paths import File, PathColumn, PathColumnBuilder
 
-Location: TypeAlias = str | os.PathLike[str] | int
-Found: TypeAlias = PathColumn | list[Path | Video]
+type Location = str | os.PathLike[str] | int
+type Found = PathColumn | list[Path | Video]
 """Files are paths, and cameras and URLs are `Video`s. Files alone are held compactly."""
 
 

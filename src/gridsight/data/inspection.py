@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,7 +26,7 @@ _THUMBNAIL_SIDE = 32
 _IMAGES_PER_JOB = 16
 _TRIAL_IMAGES = 32
 
-_Facts: TypeAlias = tuple[tuple[int, ...], bytes]
+type _Facts = tuple[tuple[int, ...], bytes]
 """Width, height, orientation, digest and whether the image is deep; and its thumbnail."""
 
 

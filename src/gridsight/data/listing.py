@@ -114,7 +114,7 @@ def _scan(folder: Path) -> Contents:
                     continue
                 files = contents.images if is_image(entry.name) else contents.others
                 (contents.folders if entry.is_dir() else files).append(entry.name)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         pass
     except OSError as error:
         raise GridsightError(

@@ -32,9 +32,10 @@ def calibrate(outputs: EvaluationOutputs) -> EvaluationOutputs:
         logits = np.log(probabilities_in(predictions).clip(np.finfo(np.float32).tiny))
         some = slice(None, None, 1 + logits.size // _MOST_LOGITS)
         temperature = fit_temperature(logits[some], in_models_classes(card, dataset, split).labels[some])
+        logits /= temperature
         predictions = [
             dataclasses.replace(one, scores=row[one.indices], probabilities=row)
-            for one, row in zip(predictions, softmax(logits / temperature), strict=True)
+            for one, row in zip(predictions, softmax(logits), strict=True)
             if isinstance(one, Classification)
         ]
         evaluation = score(card, dataset, split, evaluation.split, predictions)

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +20,8 @@ from gridsight.data.frames import read_frames
 from gridsight.data.inputs import files_in, stream_at
 from gridsight.data.paths import PathColumn
 
-Inputs: TypeAlias = ImageSource | IO[bytes] | int | Iterable[Any]
-Input: TypeAlias = ImageSource | Failure
+type Inputs = ImageSource | IO[bytes] | int | Iterable[Any]
+type Input = ImageSource | Failure
 
 _MOST_CHANNELS = 4
 _LARGEST_SNAPSHOT = 2**28

@@ -4,7 +4,7 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import IO, Any, TypeAlias, TypedDict, TypeVar, Unpack, overload
+from typing import IO, Any, TypedDict, Unpack, overload
 
 import numpy as np
 from PIL import Image
@@ -24,8 +24,7 @@ from gridsight.inference.tiles import join_tiles, tile_grid
 from gridsight.inference.views import Views
 from gridsight.metrics.scores import ImageDetections
 
-Value = TypeVar("Value")
-Predictor: TypeAlias = Callable[[Iterable[Input]], Iterator[Result]]
+type Predictor = Callable[[Iterable[Input]], Iterator[Result]]
 
 TOP_CLASSES = 5
 _SMALLEST_TILE = 64
@@ -257,7 +256,7 @@ def _without_lag(predict: Predictor, inputs: Iterable[Input]) -> Iterator[Result
             yield from predict(batch)
 
 
-def _without_failures(results: Iterable[Value | Failure]) -> Iterator[Value]:
+def _without_failures[Value](results: Iterable[Value | Failure]) -> Iterator[Value]:
     for result in results:
         if isinstance(result, Failure):
             raise UnreadableImage(result.error)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from gridsight.core.arrays import Flags, Floats
 from gridsight.core.geometry import pairwise_iou
 from gridsight.metrics.scores import ImageDetections
 
-Window: TypeAlias = tuple[int, int, int, int]
+type Window = tuple[int, int, int, int]
 
 _OVERLAP = 1 / 3
 _EDGE = 0.015

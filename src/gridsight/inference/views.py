@@ -68,6 +68,7 @@ def _cut(whole: Pixels, name: str, side: int) -> list[Pixels]:
     if name == "ten-crop":
         places = [(0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5)]
     else:
-        places = list(itertools.product(np.linspace(0, 1, _GRID).tolist(), repeat=2))
+        shares = np.linspace(0, 1, _GRID).tolist()
+        places = list(itertools.product(shares, shares))
     corners = np.round(np.multiply(places, np.subtract(whole.shape[:2], side))).astype(int)
     return [whole[top : top + side, left : left + side] for top, left in corners]

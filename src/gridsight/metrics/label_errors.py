@@ -34,7 +34,7 @@ def doubts(probabilities: Floats, present: Flags, labelled: Flags, *, multi_labe
     else:
         labels, suggested = present.argmax(axis=1), np.where(present, -1, probabilities).argmax(axis=1)
         scores = probabilities[rows, suggested] - probabilities[rows, labels]
-    return list(map(Doubt, rows.tolist(), labels.tolist(), suggested.tolist(), scores.tolist()))
+    return list(map(Doubt, rows.tolist(), labels.tolist(), suggested.tolist(), scores.tolist(), strict=True))
 
 
 def leave_one_out(embeddings: Floats, present: Flags, *, multi_label: bool) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import msgspec
 from torch import Tensor
@@ -20,7 +20,7 @@ from gridsight.networks.rfcn import RFCN
 from gridsight.networks.timm_adapter import Timm
 from gridsight.networks.vgg import VGG
 
-Network: TypeAlias = Classifier | RFCN
+type Network = Classifier | RFCN
 
 
 @dataclass(frozen=True)

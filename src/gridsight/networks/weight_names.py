@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +9,8 @@ from torch import Tensor, nn
 from gridsight.networks.backbone import Classifier
 from gridsight.networks.timm_adapter import TimmBackbone
 
-Tensors: TypeAlias = Mapping[str, Tensor]
-Rule: TypeAlias = tuple[str, str | Callable[[re.Match[str]], str]]
+type Tensors = Mapping[str, Tensor]
+type Rule = tuple[str, str | Callable[[re.Match[str]], str]]
 
 _PART = {"conv": "conv", "bn": "norm", "0": "conv", "1": "norm"}
 

@@ -120,7 +120,7 @@ async def _receive_image(request: Request, max_megabytes: float) -> tuple[str | 
                 for _, value in form.multi_items():
                     if isinstance(value, UploadFile):
                         return value.filename, await value.read()
-    except (TimeoutError, ClientDisconnect):
+    except TimeoutError, ClientDisconnect:
         advice = f"the upload did not finish in {UPLOAD_SECONDS} seconds; send it again"
         raise HTTPException(408, advice, {"Connection": "close"}) from None
     raise HTTPException(

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from gridsight.core.errors import UnreadableImage
 from gridsight.core.images import read_header
 from gridsight.core.results import Failure, Result
 
-Stream: TypeAlias = Callable[[Iterable[bytes]], Iterator[Result]]
+type Stream = Callable[[Iterable[bytes]], Iterator[Result]]
 
 _THREADS = 2
 """A stream ends when the queue is empty. The second thread takes new images while that stream finishes."""

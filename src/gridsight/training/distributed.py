@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed, nn
@@ -24,8 +24,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from gridsight.core.errors import GridsightError
 from gridsight.core.threads import usable_cores
-
-Value = TypeVar("Value")
 
 _STORE, _PAYLOAD = "store", "payload"
 _SECONDS_FOR_LAST_WORDS = 2
@@ -49,11 +47,11 @@ class ProcessGroup:
         """Only the main rank writes files and shows progress."""
         return self.rank == 0
 
-    def broadcast(self, work: Callable[[], Value]) -> Value:
+    def broadcast[Value](self, work: Callable[[], Value]) -> Value:
         """The main rank alone does `work`, and every rank gets its result."""
         return work()
 
-    def all_gather(self, value: Value) -> list[Value]:
+    def all_gather[Value](self, value: Value) -> list[Value]:
         """Every rank's value, in the order of the ranks."""
         return [value]
 
@@ -73,12 +71,12 @@ class _DistributedGroup(ProcessGroup):
     def __init__(self, rank: int, size: int, local_rank: int) -> None:
         self.rank, self.size, self.local_rank = rank, size, local_rank
 
-    def broadcast(self, work: Callable[[], Value]) -> Value:
+    def broadcast[Value](self, work: Callable[[], Value]) -> Value:
         box: list[Any] = [work() if self.is_main else None]
         distributed.broadcast_object_list(box)
         return box[0]
 
-    def all_gather(self, value: Value) -> list[Value]:
+    def all_gather[Value](self, value: Value) -> list[Value]:
         values = [value] * self.size
         distributed.all_gather_object(values, value)
         return values

@@ -8,7 +8,7 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -42,7 +42,7 @@ _KEPT_BY_THE_CENTRE = 0.7
 _CLEAR_SCORE = 0.5
 """For one class, whose few images make its score noisy."""
 
-View: TypeAlias = Callable[[Square, Decoded], Pixels]
+type View = Callable[[Square, Decoded], Pixels]
 
 
 class Framing(NamedTuple):
@@ -114,7 +114,7 @@ def held_out_scores(features: Tensor, targets: Sequence[Tensor], groups: Tensor)
     grams, moments = torch.stack([x.T @ x for x, _ in parts]), torch.stack([x.T @ y for x, y in parts])
     penalty = strength * torch.eye(features.shape[1])
     # One at a time: after `torch.set_num_threads`, MKL never finishes a batch of large systems.
-    weights = map(torch.linalg.solve, grams.sum(0) - grams + penalty, moments.sum(0) - moments)
+    weights = map(torch.linalg.solve, grams.sum(0) - grams + penalty, moments.sum(0) - moments, strict=True)
     errors = torch.cat([y - x @ one for (x, y), one in zip(parts, weights, strict=True)]).square().sum(0)
     widths = [target.shape[1] for target in targets]
     pairs = zip(errors.split(widths), wanted.square().sum(0).split(widths), strict=True)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 import torch
@@ -39,7 +39,7 @@ from gridsight.training.validation import Validator
 
 log = logging.getLogger("gridsight")
 
-WriteReport: TypeAlias = Callable[[Path, Trainer, EvaluationOutputs], None]
+type WriteReport = Callable[[Path, Trainer, EvaluationOutputs], None]
 """Given the run's folder, its Trainer and the saved model's outputs on `val`."""
 
 
@@ -297,7 +297,7 @@ if __name__ == "__main__":  # A worker that `distributed.launch` started.
         with distributed.join_as_worker() as (worker_group, payload):
             worker_arguments = msgspec.json.decode(payload, type=TrainArguments)
             train(worker_arguments, worker_group, Deadline(worker_arguments.minutes))
-    except (distributed.RankLost, Interrupted):
+    except distributed.RankLost, Interrupted:
         sys.exit(1)
     except GridsightError as failure:
         sys.exit(str(failure))

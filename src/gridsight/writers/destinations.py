@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
 from gridsight.core.card import Card
 from gridsight.core.errors import GridsightError
@@ -21,7 +21,7 @@ from gridsight.writers.targets import WHOLE, Write
 
 log = logging.getLogger("gridsight")
 
-Place: TypeAlias = str | os.PathLike[str] | None
+type Place = str | os.PathLike[str] | None
 
 
 class Destinations(TypedDict, total=False):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from pathlib import Path
-from typing import TextIO, TypeAlias
+from typing import TextIO
 
 from gridsight.core.errors import GridsightError
 from gridsight.core.files import Output, require_writable
@@ -15,8 +15,8 @@ from gridsight.data import names
 from gridsight.data.inputs import has_frames
 from gridsight.data.listing import Listing
 
-Write: TypeAlias = Callable[[Result], None]
-Origin: TypeAlias = Path | Video
+type Write = Callable[[Result], None]
+type Origin = Path | Video
 """A file, or a camera or stream."""
 
 WHOLE = slice(0, None, 1)

@@ -4,14 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from gridsight.core.threads import usable_cores
 
-AddFrame: TypeAlias = Callable[[Image.Image, float], None]
+type AddFrame = Callable[[Image.Image, float], None]
 """Called with an RGB picture and its time in seconds."""
 
 _TICKS_PER_SECOND = 90_000

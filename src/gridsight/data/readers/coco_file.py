@@ -2,14 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
 from gridsight.data.problems import BadLabel, quoted
 from gridsight.data.readers import text
 
-Id: TypeAlias = int | float | str
+type Id = int | float | str
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 

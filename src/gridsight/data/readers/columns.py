@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from gridsight.data import names
 from gridsight.data.listing import is_image
@@ -12,7 +12,7 @@ from gridsight.data.readers.cells import Header, first_columns, plain, possible_
 from gridsight.data.readers.text import is_flag, is_number
 from gridsight.data.readers.unknown_columns import NAME_THE_BOX, are_corners, doubtful_columns
 
-BoxForm: TypeAlias = Literal["corners", "corner and size", "centre and size"]
+type BoxForm = Literal["corners", "corner and size", "centre and size"]
 
 # Spellings in lower case, without spaces or punctuation. An earlier group wins over a later one.
 _SPELLINGS = {

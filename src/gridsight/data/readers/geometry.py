@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
-Box: TypeAlias = tuple[float, float, float, float]
+type Box = tuple[float, float, float, float]
 """x1, y1, x2, y2"""
 
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import filterfalse
-from typing import TypeAlias
 
 import msgspec
 import numpy as np
@@ -16,9 +15,9 @@ from gridsight.data.problems import Kind, Problem, quoted
 BLANK = "\0"
 """Stands for an empty cell, until it is known whether that is an empty list or a label not yet given."""
 
-_Lists: TypeAlias = dict[str, list[str]]
+type _Lists = dict[str, list[str]]
 """The names in each distinct cell."""
-_Report: TypeAlias = Callable[[Kind, str, str], None]
+type _Report = Callable[[Kind, str, str], None]
 
 _MOST_SLIPS = 0.02
 _FEW_ROWS = 4

@@ -1,14 +1,14 @@
 """An engine runs a model's graph. Each one imports its runtime only when its own module is imported."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
 from gridsight.core.arrays import Pixels
 from gridsight.core.errors import GridsightError
 
-Outputs: TypeAlias = tuple[NDArray[Any], ...]
+type Outputs = tuple[NDArray[Any], ...]
 """One image's, without the batch axis: logits, or boxes, scores and labels; and last, its features."""
 
 

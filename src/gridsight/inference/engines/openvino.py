@@ -8,7 +8,7 @@ import os
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from gridsight.inference.engines.unsigned import with_unsigned_activations
 
 ov = import_openvino()
 
-Shape: TypeAlias = tuple[int, ...]
+type Shape = tuple[int, ...]
 
 _IMAGES_WORTH_COMPILING = 100
 """A form for one shape is a tenth faster, and takes about as long to compile as it saves on this many."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -13,8 +13,6 @@ from gridsight.training.arguments import FREE_ON_RESUMING, Overrides, flatten
 from gridsight.training.pretrained import Pretrained
 from gridsight.training.recipes import classifier, classifier_fast, detector, papers
 from gridsight.training.recipes.schema import Context, Recipe
-
-AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 _DEFAULTS: dict[TaskName, Recipe] = {"classification": classifier.CLASSIFIER, "detection": detector.DETECTOR}
 _FAST = {"classification": classifier_fast.fast, "detection": detector.fast}
@@ -94,7 +92,7 @@ def _suggestion(key: str, known: Mapping[str, Any]) -> str:
     return suggestion(meant, known) or " docs/training.md lists the settings."
 
 
-def _changed(
+def _changed[AnyRecipe: Recipe](
     tree: dict[str, Any], changes: Mapping[str, Any], kind: type[AnyRecipe], origin: str
 ) -> AnyRecipe:
     for key, value in changes.items():

@@ -1,7 +1,7 @@
 """The settings that every recipe has, as typed and frozen values, and what a built-in one may depend on."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, TypeAlias, TypeVar
+from typing import Annotated, Literal
 
 from msgspec import Meta
 from torch import nn
@@ -15,11 +15,9 @@ from gridsight.networks import Backbone
 from gridsight.training.arguments import Overrides
 from gridsight.training.budget import Deadline
 
-Value = TypeVar("Value")
-
 Weight = Annotated[float, Meta(ge=0)]
 BelowOne = Annotated[float, Meta(ge=0, lt=1)]
-NormalisationRule: TypeAlias = Literal["imagenet", "mean", "standardise", "unit"]
+type NormalisationRule = Literal["imagenet", "mean", "standardise", "unit"]
 
 _FOR_ONE_NETWORK = (
     *("optimiser.", "frozen_", "unfreezing", "dropout", "compression"),
@@ -151,7 +149,7 @@ class Context:
         """The first key that the user set whose right value for one network is wrong for another."""
         return next((key for key in self.overrides.values if key.startswith(_FOR_ONE_NETWORK)), None)
 
-    def setting(self, key: str, default: Value) -> Value:
+    def setting[Value](self, key: str, default: Value) -> Value:
         """The user's value for a dotted key, for defaults that follow another setting."""
         value = self.overrides.values.get(key)
         return default if value is None else value

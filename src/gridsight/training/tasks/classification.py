@@ -64,7 +64,7 @@ class ClassificationTask(Task):
     def batch(self, step: int, micro_batch: MicroBatch) -> Batch:
         """Pixels, then the (N, classes) `_targets`, and the (classes,) shares."""
         chosen, generators = zip(*self._draw(step, micro_batch), strict=True)
-        squares = np.stack(list(map(self._augmented, chosen, generators)))
+        squares = np.stack(list(map(self._augmented, chosen, generators, strict=True)))
         return torch.from_numpy(squares), self._targets(chosen), self._shares
 
     def unpack(self, batch: Batch) -> Iterator[tuple[Pixels, Indices, Floats]]:
@@ -119,7 +119,7 @@ class ClassificationTask(Task):
         """Batches of embeddings, at the size at which the first step sees its images."""
         assert isinstance(graph.network, Classifier)
         squares = map_ahead(graph.card.resize.prepare, (self.split.paths[index] for index in images))
-        while some := [square.pixels for square in itertools.islice(squares, _IMAGES_AT_ONCE)]:
+        for some in itertools.batched((square.pixels for square in squares), _IMAGES_AT_ONCE, strict=False):
             normalised = graph.normalise(torch.from_numpy(np.stack(some)).to(graph.normalise.mean.device))
             # A teacher always sees its own size.
             share = self._recipe.first_size_share if graph.card.architecture == self.card.architecture else 1

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -18,7 +17,7 @@ from gridsight.training.sampling import MicroBatch
 from gridsight.training.tasks.base import Batch
 from gridsight.training.tasks.classification import ClassificationTask
 
-Key: TypeAlias = tuple[int, int]
+type Key = tuple[int, int]
 """An image's index, and the number of a view of it."""
 
 _CACHE_BYTES = 2 << 30

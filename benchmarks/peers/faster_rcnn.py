@@ -41,9 +41,9 @@ class Lowered(torch.nn.Module):
             return torch.utils._pytree.tree_map(torch.Tensor.float, self.part(inputs))
 
 
-def build(classes, resize, hardware):
+def build(classes, resize, hardware, pretrained=True):
     trunk = resnet18(norm_layer=FrozenBatchNorm2d)
-    trunk.load_state_dict(timm.create_model("resnet18.tv_in1k", pretrained=True).state_dict())
+    trunk.load_state_dict(timm.create_model("resnet18.tv_in1k", pretrained=pretrained).state_dict())
     model = FasterRCNN(
         _resnet_fpn_extractor(trunk, trainable_layers=3),
         classes + 1,

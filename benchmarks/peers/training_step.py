@@ -64,7 +64,7 @@ def detecting(name, form, batch, hardware):
         return network, hardware.autocast()(lambda: sum(losses(images, targets).values()))
     import faster_rcnn
 
-    network = faster_rcnn.build(7, WholeImage(DETECTOR_SIDE, DETECTOR_SIDE), hardware)
+    network = faster_rcnn.build(7, WholeImage(DETECTOR_SIDE, DETECTOR_SIDE), hardware, pretrained=False)
     if form == "compiled":
         network.backbone.compile()
     return network, lambda: sum(network(list(images.sigmoid()), targets).values())

@@ -89,8 +89,9 @@ def detector(scenes, common_folder):
 
     out = common_folder / "detector"
     with FileLock(out.with_suffix(".lock")):  # A second worker finds the run finished.
+        quick = {"epochs": 6, "size": 224, "batch_size": 3, "frozen_stages": 4, "validations": 1}
         return gridsight.train(
-            scenes, model="rfcn_resnet18", epochs=20, size=224, out=out, device="cpu", resume=True
+            scenes, model="rfcn_resnet18", settings=quick, out=out, device="cpu", resume=True
         )
 
 

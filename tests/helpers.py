@@ -44,12 +44,16 @@ class Operators(TorchDispatchMode):
 
 
 def context_for(data, minutes=None, recipe="fast", hardware=None, **settings):
-    """What a recipe is resolved in: by default, a CPU with bf16."""
+    """What a recipe is resolved in: by default, a CPU that plans as one with bf16 does."""
     from gridsight.artifacts.hardware import Hardware
     from gridsight.training.arguments import Overrides
     from gridsight.training.recipes.schema import Context
 
-    hardware = hardware or Hardware(torch.device("cpu"), bf16=True)
+    class PlanningForBf16(Hardware):
+        def autocast(self):  # Emulated, it would make a probe take minutes.
+            return Hardware.choose("cpu").autocast()
+
+    hardware = hardware or PlanningForBf16(torch.device("cpu"), bf16=True)
     return Context(data, hardware, Overrides.read(str(recipe), settings), minutes)
 
 

@@ -137,7 +137,8 @@ def test_a_detector_is_fine_tuned_on_new_classes_or_on_some_of_its_own(detector)
     assert network_for("star").score_maps.bias.equal(per_class[[0, star]].flatten())
 
 
-def test_a_long_run_starts_from_the_backbone_inside_detr(scenes):
+def test_a_long_run_starts_from_the_backbone_inside_detr(scenes, monkeypatch):
+    monkeypatch.setattr("gridsight.training.tasks.detection_selection._suits_dinov2", lambda _: False)
     data = training_data(scenes, seed=0)
     short, long = (DetectionTask.choose_model(context_for(data, minutes), None, None) for minutes in (2, 60))
     assert short == (None, None)

@@ -26,7 +26,7 @@ CASES = {
     "entities.xml": (f'<!DOCTYPE x [<!ENTITY e0 "ha">{ENTITIES}]><annotation>&e12;</annotation>', "entity"),
     "external.xml": ('<!DOCTYPE x [<!ENTITY e SYSTEM "other.txt">]><annotations>&e;</annotations>', "entity"),
     "deep.xml": ("<annotation>" + "<a>" * DEEP, "nested deeper"),
-    "deep.json": ('{"images": [], "info": ' + "[" * DEEP + "]" * DEEP + "}", "nested too deeply"),
+    "deep.json": ('{"images": [], "info": ' + "[" * 20 * DEEP + "]" * 20 * DEEP + "}", "nested too deeply"),
     "deep.yaml": ("names: " + "[" * DEEP, "nested deeper"),
     "aliases.yaml": (f"a0: &a0 [x]\n{ALIASES}names: *a12", "aliases"),
     "long.csv": ("image,label\n" + "a" * 2 * limits.MAX_LINE_CHARACTERS, "line is longer"),

@@ -25,7 +25,7 @@ def test_the_temperature_minimises_cross_entropy_and_the_error_is_the_reliabilit
     assert fit_temperature(logits.astype(np.float32), labels) == pytest.approx(best, rel=0.01)
 
     confidences, right = softmax(logits).max(axis=1), logits.argmax(axis=1) == labels
-    accuracies, means = calibration_curve(right, confidences, n_bins=15)
+    accuracies, means = calibration_curve(right, confidences, n_bins=15, strategy="uniform")
     counts = np.histogram(confidences, 15, (0, 1))[0]
     expected = np.abs(accuracies - means) @ counts[counts > 0] / len(right)
     assert calibration_error(confidences, right) == pytest.approx(expected)

@@ -21,7 +21,7 @@ from tests.helpers import cli, write_colours
 pytestmark = pytest.mark.usefixtures("unwarmed")
 
 TINY = {"model": "densenet_bc_10_4", "device": "cpu", "epochs": 6}
-SMALL_DETECTOR = {"size": 64, "epochs": 2, "device": "cpu"}
+SMALL_DETECTOR = {"model": "rfcn_resnet18", "size": 64, "epochs": 2, "device": "cpu"}
 CASES = {
     "unfreezing and averaging": (
         "colours",

@@ -54,7 +54,8 @@ def main() -> None:
     # OpenMP's long default spin makes torch dozens of times slower once another program wants a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     # Without this, Python spends a tenth of one prediction's time searching the imports for garbage at exit.
-    atexit.register(gc.freeze)
+    # Triton, which PyTorch may import, would report at length that its frozen objects had leaked.
+    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
     try:
         app(prog_name="gridsight", standalone_mode=False)
         print(end="", flush=True)  # Here a full disk can still be reported, and at exit it cannot.

@@ -40,10 +40,12 @@ def test_a_loop_of_ones_own_learns_to_find_an_object():
     images[..., 12:44, 20:60] = 2
     target = {"boxes": torch.tensor([[20.0, 12, 60, 44]]), "labels": torch.tensor([1])}
     optimizer = torch.optim.AdamW(detector.parameters(), 3e-3)
-    for _ in range(60):
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, 80)
+    for _ in range(80):
         optimizer.zero_grad()
         sum(detector.losses(images, [target]).values()).backward()
         optimizer.step()
+        schedule.step()
     boxes, _, labels = detector.eval()(images)
     assert labels[0, 0] == 1
     torch.testing.assert_close(boxes[0, :1], target["boxes"], atol=4, rtol=0)

@@ -97,7 +97,7 @@ def test_the_choice_follows_the_probes_among_what_can_be_had(
         if name == missing:
             raise GridsightError(f"{name}: cannot be downloaded")
 
-    monkeypatch.setattr(classification_selection, "locate", locate)
-    monkeypatch.setattr(classification_selection, "load_graph", lambda _: starts["resnet18"].graph)
+    monkeypatch.setattr("gridsight.training.pretrained.locate", locate)
+    monkeypatch.setattr("gridsight.training.pretrained.load_graph", lambda _: starts["resnet18"].graph)
     monkeypatch.setattr(probes, "compare", lambda *_: (list(scores), 96))
     assert classification_selection.choose_model(context_for(data), None, None) == expected

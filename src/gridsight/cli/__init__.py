@@ -53,9 +53,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # OpenMP's long default spin makes torch dozens of times slower once another program wants a core.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    # Without this, Python spends a tenth of one prediction's time searching the imports for garbage at exit.
-    # Triton, which PyTorch may import, would report at length that its frozen objects had leaked.
-    atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+    atexit.register(_skip_the_last_collection)
     try:
         app(prog_name="gridsight", standalone_mode=False)
         print(end="", flush=True)  # Here a full disk can still be reported, and at exit it cannot.
@@ -86,6 +84,12 @@ def main() -> None:
         ):
             raise
         _fail(f"{error.name} is not installed; without it, gridsight only runs .onnx exports")
+
+
+def _skip_the_last_collection() -> None:
+    """Python would spend a tenth of one prediction's time searching the imports for garbage at exit."""
+    if "triton" not in sys.modules:  # PyTorch may import it, and it reports frozen objects as leaks.
+        gc.freeze()
 
 
 def _fail(message: str | None, status: int = 2) -> NoReturn:

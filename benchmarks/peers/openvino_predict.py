@@ -21,9 +21,8 @@ if not converted.exists():
     import torch
 
     network = timm.create_model(f"{name}.tv_in1k", pretrained=True).eval()
-    steps = ov.preprocess.PrePostProcessor(
-        ov.convert_model(network, example_input=torch.zeros(1, 3, 224, 224), input=[1, 3, 224, 224])
-    )
+    program = torch.export.export(network, (torch.zeros(1, 3, 224, 224),))
+    steps = ov.preprocess.PrePostProcessor(ov.convert_model(program, input=[1, 3, 224, 224]))
     steps.input().tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
     steps.input().model().set_layout(ov.Layout("NCHW"))
     steps.input().preprocess().convert_element_type().mean([123.675, 116.28, 103.53]).scale(

@@ -39,12 +39,12 @@ def draw(results: list[dict], metric: str, title: str) -> Figure:
         by_time.plot(minutes, scores, "o-", color=colour, label=program)
         by_speed.plot(speeds, scores, "o", color=colour)
         for budget, *place in zip(budgets, speeds, scores, strict=True):
-            by_speed.annotate(f"{budget:g} min", place, (7, -3), textcoords="offset points", color=colour)
+            by_speed.annotate(f"{budget:g} min", place, (6, 3), textcoords="offset points", color=colour)
     ticks = sorted({one["minutes"] for one in results})
     by_time.set(xscale="log", xlabel="minutes of training", ylabel=METRICS[metric], ylim=(0, 1))
     by_time.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
     by_time.xaxis.set_minor_locator(NullLocator())
-    by_time.legend(frameon=False, loc="lower right")
+    by_time.legend(frameon=False, loc="upper left")
     fastest = max(one["images_per_second"] for one in results)
     by_speed.set(xlabel="images a second, from files to results", xlim=(0, 1.15 * fastest))
     for axes in (by_time, by_speed):

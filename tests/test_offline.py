@@ -48,7 +48,7 @@ def test_no_command_attempts_a_connection(colours, tmp_path):
         ["eval", "run", colours, "--engine", "onnxruntime", "--report", "scores.html"],
         ["export", "run", "--out", "run.onnx"],
         ["predict", "run.onnx", image, "--draw", "drawn"],
-        ["optimize", "run", colours, "--out", "fast.onnx", "--minutes", 0.5],
+        ["optimize", "run", colours, "--out", "fast.onnx", "--minutes", 0.2],
         ["explain", "densenet121", "--out", "reuse.png"],
     ]
     demo = ["-c", "import gridsight; gridsight.demo(minutes=0.1)"]

@@ -80,7 +80,7 @@ def tiny_graph(architecture, size):
 
 @pytest.fixture(scope="module", params=["classifier", "detector", "classifier int8", "detector int8", "vit"])
 def case(request, scenes, colours):
-    """An export, a batch of a size that it was not traced at, PyTorch's outputs, and the tolerance."""
+    """An export, a batch of a size that it was not traced at, PyTorch's outputs, and the tolerances."""
     name, _, int8 = request.param.partition(" ")
     files = sorted(colours.glob("*/0.png") if name == "classifier" else scenes.glob("val/*.jpg"))[:3]
     size = (64, 32) if name == "classifier" else (256, 224)
@@ -95,16 +95,17 @@ def case(request, scenes, colours):
         content = export_content(quantize(onnx.load_from_string(content), pixels), graph.card)
     with torch.no_grad():
         expected = [output.numpy() for output in graph(torch.from_numpy(pixels))]
-    return content, pixels, expected, 0.1 if int8 else 1e-3
+    tolerance = 0.1 if int8 else 1e-3
+    # In 8 bits, the last features of ImageNet's own ResNet-18 are about an eighth off on every runtime.
+    return content, pixels, expected, tolerance, 0.2 if request.param == "detector int8" else tolerance
 
 
 @every_runtime
 def test_a_batch_gives_pytorchs_outputs(run, case):
-    content, pixels, expected, tolerance = case
+    content, pixels, expected, tolerance, feature_tolerance = case
     outputs = run(content, {"pixels": pixels})
     assert [output.shape for output in outputs] == [output.shape for output in expected]
-    # In 8 bits, the last features of ImageNet's own ResNet-18 are about an eighth off on every runtime.
-    assert np.std(outputs[-1] - expected[-1]) < 2 * tolerance * expected[-1].std()
+    assert np.std(outputs[-1] - expected[-1]) < feature_tolerance * expected[-1].std()
     if len(outputs) == 2:
         assert np.std(outputs[0] - expected[0]) < tolerance * expected[0].std()
         return

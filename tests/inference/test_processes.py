@@ -43,6 +43,19 @@ with ThreadPoolExecutor(4) as pool:
     print(len(set(runs)))
 """
 
+TRACING = """
+import torch
+from concurrent.futures import ThreadPoolExecutor, wait
+from gridsight.artifacts.tracing import quiet_exporter
+from gridsight.networks import build
+from torch._export.non_strict_utils import _override_builtin_ops
+
+network, images = build("densenet_7_4"), torch.rand(2, 3, 32, 32)
+with quiet_exporter(), _override_builtin_ops():
+    wait([logits := ThreadPoolExecutor(1).submit(network, images)], timeout=3)
+print(len(logits.result()))
+"""
+
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.parametrize("engine", ["openvino", "onnxruntime", "torch"])
@@ -56,6 +69,11 @@ def test_threads_can_train_and_load_with_a_cold_cache(classifier, colours, tmp_p
     image, models = colours / "green" / "0.png", [classifier.folder] * 2
     result = python("-c", THREADS, colours, image, tmp_path, *models, GRIDSIGHT_CACHE=tmp_path / "cache")
     assert result.stdout.split() == ["green", "green", "1"], result.stderr
+
+
+def test_a_dense_block_can_first_run_while_another_thread_traces():
+    result = python("-c", TRACING)
+    assert result.stdout.split() == ["2"], result.stderr
 
 
 def test_where_torch_refuses_to_train_after_a_fork_the_remedy_comes_at_once(colours, tmp_path, monkeypatch):

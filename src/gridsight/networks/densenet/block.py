@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gridsight.core.threads import after_fork
+from gridsight.core.threads import TORCH_LOCK, after_fork
 
 _kernels_usable = True
 
@@ -113,7 +113,8 @@ class DenseBlock(nn.Module):
             and can_fuse(maps, (part.norm for part in parts))
             and all(type(part.conv) is nn.Conv2d and not part.drops for part in parts)
         ):
-            from gridsight.networks.densenet.fused import fused_block
+            with TORCH_LOCK:  # Numba must not be imported while another thread traces a network.
+                from gridsight.networks.densenet.fused import fused_block
 
             return fused_block(maps, layers)
         features = [maps]

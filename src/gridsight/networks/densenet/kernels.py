@@ -7,7 +7,6 @@ channels) zeros, with a fixed share of the rows in each chunk, so that threads n
 
 import functools
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,13 +18,14 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from gridsight.core.threads import TORCH_LOCK
+
 Array = NDArray[Any]
 
 _BITS = ir.IntType(32)
 
 # On Linux, Numba's threads are PyTorch's own OpenMP pool. Elsewhere, two runtimes would fight over the cores.
 _PARALLEL = sys.platform == "linux"
-_one_caller = threading.Lock()
 
 
 def _kernel(function: Any) -> Any:
@@ -38,8 +38,11 @@ def _kernel(function: Any) -> Any:
 
 @contextmanager
 def on_torchs_threads() -> Iterator[None]:
-    """One caller at a time: where the system has no OpenMP, Numba's own pool aborts on a second."""
-    with _one_caller:
+    """One caller at a time: where the system has no OpenMP, Numba's own pool aborts on a second.
+
+    Nor may a network be traced meanwhile. That replaces `min`, `max` and `math.pow`, which Numba looks up.
+    """
+    with TORCH_LOCK:
         if _PARALLEL:
             threads = torch.get_num_threads()
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))

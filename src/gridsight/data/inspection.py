@@ -5,7 +5,7 @@ import os
 import time
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -80,8 +80,7 @@ def _look_at(
     """(images, 5) facts and (images,) thumbnails; zeros for an unreadable image."""
     facts, problems = np.zeros((len(split), 5), np.int64), []
     thumbnails = np.zeros(len(split) * decoding, THUMBNAIL)
-    paths = iter(split.paths)
-    jobs = iter(lambda: list(islice(paths, _IMAGES_PER_JOB)), [])
+    jobs = batched(split.paths, _IMAGES_PER_JOB, strict=False)
     # Reading a header is all Python, so threads would only queue for the interpreter.
     done = (map_ahead if decoding else map)(partial(_facts_of, decoding=decoding), jobs)
     for index, outcome in enumerate(outcome for job in done for outcome in job):
@@ -94,7 +93,7 @@ def _look_at(
     return facts, thumbnails, problems
 
 
-def _facts_of(paths: list[Path], decoding: bool) -> list[_Facts | str]:
+def _facts_of(paths: tuple[Path, ...], decoding: bool) -> list[_Facts | str]:
     """For each image its facts, or why it cannot be read."""
     outcomes: list[_Facts | str] = []
     for path in paths:

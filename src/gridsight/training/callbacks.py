@@ -130,9 +130,10 @@ class ProgressBar(_Periodic):
         names = steps[-1].losses
         means = {name: statistics.fmean(step.losses.get(name, 0) for step in steps) for name in names}
         terms = ", ".join(f"{name} {mean:.2f}" for name, mean in means.items())
+        speed = sum(step.images for step in steps) / seconds
         parts = [
             f"epoch {steps[-1].epoch:.1f}",
-            f"{sum(step.images for step in steps) / seconds:.0f} images/s",
+            f"{speed:.{1 if speed < 10 else 0}f} images/s",
             *(f"val {trainer.task.headline} {score:.3f}" for score in trainer.scores[-1:]),
             f"loss {sum(means.values()):.3f}" + f" ({terms})" * (len(means) > 1),
         ]

@@ -15,11 +15,21 @@ import predict_speed
 from harness import GRIDSIGHT, argument_parser, dataset, processor, timed
 
 TRAINED = {
-    "flowers": ("flowers", "--minutes", 1),
+    "flowers": ("flowers", "--model", "densenet121", "--minutes", 1),
+    "flowers-light": ("flowers", "--prefer", "speed", "--minutes", 2),
     "flowers-vgg16": ("flowers", "--model", "vgg16", "--minutes", 3),
     "bccd": ("bccd", "--minutes", 5),
 }
-PARTS = ("photos", "large-photos", "calls", "memory", "detector", "optimize-published", "optimize-trained")
+PARTS = (
+    "photos",
+    "large-photos",
+    "calls",
+    "memory",
+    "detector",
+    "optimize-published",
+    "optimize-trained",
+    "light",
+)
 
 
 def trained(name: str, folder: Path) -> Path:
@@ -33,7 +43,7 @@ def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
     parser.add_argument("--models", nargs="+", default=["densenet121", "resnet50", "vgg16"])
-    parser.add_argument("--trained", nargs="+", choices=TRAINED, default=list(TRAINED))
+    parser.add_argument("--trained", nargs="+", choices=TRAINED, default=["flowers", "flowers-vgg16", "bccd"])
     parser.add_argument("--keep", type=Path, help="a folder to leave the models in")
     arguments = parser.parse_args()
     print(processor())
@@ -50,6 +60,9 @@ def main() -> None:
             "optimize-published": lambda: optimize_speed.published(models, folder),
             "optimize-trained": lambda: optimize_speed.trained(
                 {run(name): dataset(TRAINED[name][0]) for name in arguments.trained}, folder
+            ),
+            "light": lambda: optimize_speed.light(
+                run("flowers-light"), run("flowers"), dataset("flowers"), folder
             ),
         }
         for name in arguments.parts or PARTS:

@@ -6,7 +6,7 @@ from harness import GRIDSIGHT, PEERS, dataset, repeated, row, timed
 from predict_speed import labelled_photos, seconds_and_top1, warm
 
 import gridsight
-from gridsight.data import training_data
+from gridsight.data import TrainingData, training_data
 
 IMAGES = 2000
 
@@ -48,13 +48,29 @@ def trained(runs: dict[Path, Path], folder: Path) -> None:
         if data.dataset.task == "detection":
             _detector(run.name, {"before": plain, "after": out}, list(data.val.paths), result)
             continue
-        timed(PEERS / "nncf_int8.py", plain, folder / f"{run.name}.xml", *list(data.train.paths)[::2])
         commands = {
-            "OpenVINO and NNCF by hand": (PEERS / "openvino_predict.py", folder, run.name),
+            "OpenVINO and NNCF by hand": _with_nncf(plain, data),
             "plain export": (*GRIDSIGHT, "predict", plain, "--json"),
             "optimized": (*GRIDSIGHT, "predict", out, "--json"),
         }
         compare(run.name, commands, list(data.val.paths), data.val.labels.tolist())
+
+
+def light(run: Path, densenet: Path, source: Path, folder: Path) -> None:
+    """A `--prefer speed` classifier, against the fastest DenseNet-121 that can be made by hand."""
+    data, peer = training_data(source, seed=0), gridsight.export(densenet, folder / f"{densenet.name}.onnx")
+    commands = {
+        "DenseNet-121, OpenVINO and NNCF by hand": _with_nncf(peer, data),
+        "as trained": (*GRIDSIGHT, "predict", run, "--json"),
+        "optimized": (*GRIDSIGHT, "predict", optimize(run, source, folder)[0], "--json"),
+    }
+    compare(run.name, commands, list(data.val.paths), data.val.labels.tolist())
+
+
+def _with_nncf(export: Path, data: TrainingData) -> tuple:
+    """The command that predicts with NNCF's int8 of this export."""
+    timed(PEERS / "nncf_int8.py", export, export.with_suffix(".xml"), *list(data.train.paths)[::2])
+    return PEERS / "openvino_predict.py", export.parent, export.stem
 
 
 def _detector(name: str, files: dict[str, Path], paths: list[Path], result: dict) -> None:

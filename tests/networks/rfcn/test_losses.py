@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional as F
 from torchvision.models.detection._utils import BoxCoder, Matcher
+from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import box_iou
 
 from gridsight import GridsightError
@@ -46,6 +47,25 @@ def test_overlap_matching_is_torchvisions_on_anchors_inside_the_image(maps):
     assert (objectness[inside] == 1).equal(expected >= 0)
     assert (weights[inside] > 0).equal(expected != Matcher.BETWEEN_THRESHOLDS)
     assert slots[inside][expected >= 0].equal(expected[expected >= 0])
+
+
+def test_the_papers_proposals_and_their_losses_are_torchvisions(network, maps):
+    """With fewer than 256 anchors, so that sampling takes them all."""
+    counts = ({"training": count} for count in (6000, 300))
+    theirs = RegionProposalNetwork(None, None, 0.7, 0.3, 256, 0.5, *counts, 0.7)
+    anchors, logits, deltas = (values.detach() for values in maps.anchor_scores)
+    regions = theirs.box_coder.decode_single(deltas[0], anchors)[None]
+    (expected,), _ = theirs.filter_proposals(regions, logits, [(128, 160)], [len(anchors)])
+    proposals, objectness = network.propose(maps, 300)
+    torch.testing.assert_close(proposals[objectness > 0], expected)
+
+    inside = (anchors[:, :2] >= 0).all(1) & (anchors[:, 2] <= 160) & (anchors[:, 3] <= 128)
+    labels, matched = theirs.assign_targets_to_anchors([anchors[inside]], [{"boxes": BOXES}])
+    targets = theirs.box_coder.encode(matched, [anchors[inside]])
+    losses = proposal_losses(maps.anchor_scores, objects(), (128, 160), DetectorLoss())
+    torch.testing.assert_close(
+        tuple(losses.values()), theirs.compute_loss(logits[0, inside], deltas[0, inside], labels, targets)
+    )
 
 
 def test_aligned_matching_gives_each_object_cells_within_it(maps):

@@ -54,7 +54,7 @@ def quickly(words, data):
 
 @pytest.mark.usefixtures("unwarmed")
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp_path, monkeypatch, capsys):
+def test_a_page_can_be_followed(page, colours, scenes, classifier, request, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     data = dict.fromkeys(("my-data", "my-photos", "DATA", "cifar10"), colours)
     data |= dict.fromkeys(("my-boxes", "voc07+12", "data/voc07"), scenes)
@@ -68,7 +68,8 @@ def test_a_page_can_be_followed(page, colours, scenes, classifier, detector, tmp
     write_video("street.mp4", moving(4))
     if "gridsight train" not in page.read_text("utf-8"):  # The page begins with a model that the user has.
         shutil.copytree(classifier.folder, "runs/my-data")
-        shutil.copytree(detector.folder, "runs/cells")
+        if "runs/cells" in page.read_text("utf-8"):
+            shutil.copytree(request.getfixturevalue("detector").folder, "runs/cells")
     if page.name in ("deployment.md", "installing.md"):
         gridsight.export(classifier.folder, "model.onnx")
     for language, code in blocks(page):

@@ -112,7 +112,7 @@ def test_one_detector_scores_alike_on_every_form_of_the_same_labels(shared, tmp_
         "cvat/annotations.xml",
         "darknet",
     ]
-    quick = {"epochs": 3, "size": 160, "frozen_stages": 4, "validations": 1}
+    quick = {"epochs": 2, "size": 128, "frozen_stages": 4, "validations": 1}
     run = gridsight.train(root / forms[0], images=root / "images", settings=quick, out=tmp_path, device="cpu")
     model = gridsight.load(run.folder, engine="torch")
     scores = [

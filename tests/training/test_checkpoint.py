@@ -35,7 +35,10 @@ CASES = {
             "settings": {"batch_size": 12, "pass_size": 5, "schedule": {"shape": "plateau", "patience": 1}},
         },
     ),
-    "muon": ("scenes", {**SMALL_DETECTOR, "epochs": 6, "settings": {"batch_size": 2, "validations": 2}}),
+    "muon": (
+        "scenes",
+        {**SMALL_DETECTOR, "epochs": 6, "settings": {"batch_size": 2, "validations": 2, "frozen_stages": 4}},
+    ),
     "alternating": (
         "scenes",
         {

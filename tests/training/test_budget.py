@@ -41,3 +41,18 @@ def test_minutes_bound_a_run_on_the_real_clock(colours, tmp_path):
 def test_the_clock_can_start_before_torch_is_imported():
     code = "import sys, gridsight.api.train; print('torch' in sys.modules)"
     assert python("-c", code).stdout == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes", "affordable", "expected"),
+    [
+        pytest.param(1000, 5, 10_000, 1000, id="time for all"),
+        pytest.param(10_000, 5, 1000, 150, id="crowded images hold enough labels"),
+        pytest.param(2000, 5, 1000, 250, id="more time for enough labels"),
+        pytest.param(10_000, 120, 1000, 300, id="more labels for many classes"),
+        pytest.param(1000, 5, 1000, 400, id="most of the time is for training"),
+        pytest.param(1000, 5, -10, 50, id="no time left"),
+    ],
+)
+def test_a_slow_validation_takes_only_the_images_that_it_needs(labels, classes, affordable, expected):
+    assert budget.validation_sample_size(1000, labels, classes, affordable) == expected

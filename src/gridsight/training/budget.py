@@ -38,10 +38,12 @@ PREPARING_SHARE = 0.5
 """The most that a task may take before the first step."""
 _VALIDATION_SHARE = 0.06
 """What all validations together are planned to take."""
-_LARGEST_VALIDATION_SHARE = 0.4
-"""The most that one may take."""
+_USUAL_VALIDATION_SHARE, _LARGEST_VALIDATION_SHARE = 0.15, 0.4
+"""The most that one may take: usually, and where that would hold too few labels."""
 
 _FEWEST_VALIDATION_IMAGES = 50
+_ENOUGH_LABELS, _ENOUGH_PER_CLASS = 500, 25
+"""Boxes, or images' classes: for a score with a standard error near 0.02, and for each class's threshold."""
 _TRIAL_IMAGES = 24
 _TIMED_SECONDS, _UNTIMED_IMAGES = 0.7, 4
 _SCORING_SECONDS = 0.5
@@ -148,8 +150,9 @@ def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
     assert validator is not None
     (available,) = group.all_reduce_max(deadline.end - time.monotonic())
     (each,) = group.all_reduce_max(_seconds_per_image(validator) / group.size)
-    affordable = max(_FEWEST_VALIDATION_IMAGES, int(available * _LARGEST_VALIDATION_SHARE / each))
-    state.validation_images = state.validation_images or min(len(validator.split), affordable)
+    state.validation_images = state.validation_images or validation_sample_size(
+        len(validator.split), len(validator.split.labels), len(trainer.graph.card.classes), available / each
+    )
     validator.use_only(state.validation_images)
     saving = sum(weights.nbytes for weights in trainer.graph.parameters()) / _SAVED_BYTES_PER_SECOND
     seconds = state.validation_images * each + _SCORING_SECONDS + saving
@@ -160,6 +163,13 @@ def plan(trainer: "Trainer", deadline: Deadline) -> Budget:
     # If the model from before a resumption stays the best, the main rank scores it again for the report.
     again = group.size * seconds if state.best else 0
     return TimeBudget(deadline.end - again, state, seconds)
+
+
+def validation_sample_size(images: int, labels: int, classes: int, affordable: float) -> int:
+    """How many of a split's `images` to score, if all the time that is left would score `affordable`."""
+    wanted = max(_ENOUGH_LABELS, _ENOUGH_PER_CLASS * classes) * images / max(labels, 1)
+    enough = min(wanted, _LARGEST_VALIDATION_SHARE * affordable)
+    return min(images, int(max(_FEWEST_VALIDATION_IMAGES, _USUAL_VALIDATION_SHARE * affordable, enough)))
 
 
 def affordable_images(

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import batched
@@ -93,7 +94,7 @@ def _look_at(
     return facts, thumbnails, problems
 
 
-def _facts_of(paths: tuple[Path, ...], decoding: bool) -> list[_Facts | str]:
+def _facts_of(paths: Iterable[Path], decoding: bool) -> list[_Facts | str]:
     """For each image its facts, or why it cannot be read."""
     outcomes: list[_Facts | str] = []
     for path in paths:

@@ -1,6 +1,5 @@
 """With weights cached, no command attempts a connection. Reporters fail silently, hence the tracer."""
 
-import os
 import re
 import shlex
 import shutil
@@ -21,10 +20,9 @@ def connections(commands, home):
     """The internet sockets that Python opened, in a namespace with no route out and a bare environment."""
     script = " && ".join(shlex.join([sys.executable, *map(str, command)]) for command in commands)
     tracer = ["strace", "--follow-forks", "--seccomp-bpf", "--trace=%network", "--output", home / "calls"]
-    caches = {"HF_HUB_CACHE": constants.HF_HUB_CACHE, "GRIDSIGHT_CACHE": os.environ["GRIDSIGHT_CACHE"]}
     result = subprocess.run(
         ["unshare", "--map-root-user", "--net", *tracer, "sh", "-c", script],
-        env={"PATH": "/usr/bin:/bin", "HOME": home, **caches},
+        env={"PATH": "/usr/bin:/bin", "HOME": home, "HF_HUB_CACHE": constants.HF_HUB_CACHE},
         cwd=home,
         capture_output=True,
         text=True,

@@ -57,7 +57,7 @@ def trained(runs: dict[Path, Path], folder: Path) -> None:
 
 
 def light(run: Path, densenet: Path, source: Path, folder: Path) -> None:
-    """A `--prefer speed` classifier, against the fastest DenseNet-121 that can be made by hand."""
+    """A `--prefer speed` classifier, against DenseNet-121 in NNCF's int8."""
     data, peer = training_data(source, seed=0), gridsight.export(densenet, folder / f"{densenet.name}.onnx")
     commands = {
         "DenseNet-121, OpenVINO and NNCF by hand": _with_nncf(peer, data),
